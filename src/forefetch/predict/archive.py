@@ -14,7 +14,7 @@ T = TypeVar("T")
 Stored = dict[str, Any]
 """A dataclass as it is stored: its fields by name, each a table, a JSON value or another such dict."""
 
-FORMAT, VERSION = "forefetch model", 2
+FORMAT, VERSION = "forefetch model", 3
 _MANIFEST = "manifest.json"
 
 
