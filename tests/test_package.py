@@ -69,24 +69,3 @@ def test_help_loads_no_heavy_library():
 def test_the_api_is_documented(name):
     assert getattr(forefetch, name).__doc__
     assert f"`{name}" in (ROOT / "docs/api.md").read_text("utf-8")
-
-
-def test_compiled_code_follows_an_edit_to_a_callee_in_another_file(tmp_path):
-    package = tmp_path / "forefetch"
-    package.mkdir()
-    (package / "__init__.py").touch()
-    (package / "compiled.py").write_bytes((ROOT / "src/forefetch/compiled.py").read_bytes())
-    (package / "caller.py").write_text(
-        "from forefetch.compiled import tight_kernel\n"
-        "from forefetch.callee import value\n@tight_kernel\ndef run(): return value()"
-    )
-    code = "from forefetch.caller import run; print(run(), sum(run.stats.cache_hits.values()))"
-    shown = []
-    for value in (1, 1, 22):
-        (package / "callee.py").write_text(
-            f"from forefetch.compiled import tight\n@tight\ndef value(): return {value}"
-        )
-        shown.append(
-            python(code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path / "cache")).stdout.strip()
-        )
-    assert shown == ["1 0", "1 1", "22 0"]

@@ -1,11 +1,16 @@
-"""Numba decorators whose disk cache follows edits to callees in other files."""
+"""Decorators that compile functions with Numba, and a disk cache that follows edits to any of their callees.
+
+Compiled code must allocate nothing and return no array to Python, so it needs no reference counting.
+"""
 
 import hashlib
 import logging
 import os
+import pickle
 import re
+import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -14,39 +19,41 @@ import numpy as np
 import numpy.ma  # Numba would load it lazily, which fails if two threads do so at once
 import platformdirs
 from llvmlite import ir
-from numba.core import caching, cgutils, event
-from numba.core.runtime import rtsys
+from numba.core import caching, cgutils, serialize
+from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
+
+from forefetch.compiler import InnerCompiler, KernelCompiler
+from forefetch.errors import ForefetchError
+from forefetch.files import replacing
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # One row of a structured array: in compiled code, a reference whose fields are attributes.
 Record: TypeAlias = Any
-# Numba compiles a callee anew for each integer type and literal. So ids are widened with this as they
-# are read, and constants that are passed on are NumPy integers.
+# Numba compiles a callee anew for each integer type, so ids are widened with this as they are read.
 as_int = cast("Callable[[Any], int]", np.int64)
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from forefetch\.([\w.]+) import", re.MULTILINE)
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def tight_kernel(function: F) -> F:
-    """Compile a function that Python calls. It is cached on disk and releases the GIL.
-
-    It must allocate nothing and return no array, and so needs no reference counting.
-    """
-    return _cached(function, _nrt=False)
+    """Compile a function that Python calls, at its first call. It is cached on disk and releases the GIL."""
+    return cast("F", _Kernel(function))
 
 
 def inner(**options: Any) -> Callable[[F], F]:
-    """Compile a function that only compiled code calls; `options` go to `numba.njit`."""
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True} | options
-    return cast("Callable[[F], F]", numba.njit(**options))
+    """Compile a function that only compiled code calls; `options` are those of `numba.njit`."""
+    return cast("Callable[[F], F]", partial(_Inner, **options))
 
 
 def tight(function: F) -> F:
-    """An `inner` function that allocates nothing. Merged into its caller, its arguments cost nothing."""
-    return inner(_nrt=False, forceinline=True)(function)
+    """An `inner` function that is merged into each caller, so that its arguments cost nothing."""
+    return inner(forceinline=True)(function)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -63,66 +70,91 @@ def read_ahead(typing_context: Any, array: Any, row: Any) -> Any:
     return numba.void(array, numba.int64), generate
 
 
-class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    """Loads machine code without first setting up Numba's compiler, which takes a quarter of a short run."""
+class _Inner(CPUDispatcher):  # type: ignore[misc]
+    def __init__(self, function: Any, **options: Any) -> None:
+        options = _OPTIONS | {"no_cpython_wrapper": True} | options
+        super().__init__(function, targetoptions=options, pipeline_class=InnerCompiler)
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Compile once for a type of argument, and not again for each constant of that type."""
+        return super().get_call_template(tuple(map(unliteral, arguments)), keywords)
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    def __init__(self, function: Any) -> None:
+        super().__init__(function, targetoptions=_OPTIONS | {"nogil": True}, pipeline_class=KernelCompiler)
+        self._cache = _DiskCache(function)
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Compiled code that calls a kernel gets it as an inner function."""
+        return self._as_inner.get_call_template(arguments, keywords)
+
+    def get_overload(self, signature: Any) -> Any:
+        return self._as_inner.get_overload(signature)
+
+    @cached_property
+    def _as_inner(self) -> _Inner:
+        return _Inner(self.py_func)
+
+
+class _DiskCache(caching.NullCache):  # type: ignore[misc]
+    """Keeps a kernel's machine code, in one file for each set of argument types.
+
+    Numba's own cache misses edits to callees in other files, and sets up the whole compiler before it loads.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("forefetch"))
+        self._folder, self._name = self._root / _digest(function.__code__.co_filename), function.__qualname__
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+        try:
+            saved = pickle.loads(self._path(signature, context).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            _log_once(logging.INFO, "Compiling for this machine; later runs skip this step.")
+            return None
+        return CompileResult._rebuild(context, *saved)
 
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses that hold only in this process
+            return
+        try:
+            with replacing(self._path(signature, result.target_context)) as scratch:
+                scratch.write_bytes(serialize.dumps(result._reduce()))
+        except (OSError, ForefetchError):
+            _log_once(
+                logging.WARNING,
+                f"Cannot keep compiled code in {self._root}, so every run compiles; "
+                "set NUMBA_CACHE_DIR to a writable folder.",
+            )
 
-def _cached(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    if numba.config.DISABLE_JIT:
-        return function
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("forefetch"))
-    # Numba reads the setting once, here; other users of Numba in the process keep theirs.
-    theirs = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(root / _digest(Path(function.__code__.co_filename)))
-    try:
-        dispatcher._cache = _KernelCache(function)
-    except RuntimeError:
-        _warn_uncached(root)
-    finally:
-        numba.config.CACHE_DIR = theirs
-    return cast("F", dispatcher)
+    def _path(self, signature: Any, context: Any) -> Path:
+        machine = context.codegen().magic_tuple(), sys.version, np.__version__, numba.__version__
+        key = hashlib.sha256(repr((signature, machine, numba.config.BOUNDSCHECK)).encode()).hexdigest()
+        return self._folder / f"{self._name}-{key[:16]}.kernel"
 
 
 @cache
-def _digest(source: Path) -> str:
-    """A hash of this file and of every file whose code or constants can be compiled into it."""
-    texts: dict[Path, bytes] = {}
-    pending = [source]
+def _digest(source: str) -> str:
+    """A hash of this file, of the compiler, and of every file whose code or constants it can compile in."""
+    hashes: dict[Path, bytes] = {}
+    pending = [Path(source), _PACKAGE / "compiler.py"]
     while pending:
-        path = pending.pop()
-        if path in texts or not path.is_file():
-            continue
-        texts[path] = path.read_bytes()
-        imported = [name.decode() for name in _IMPORT.findall(texts[path])]
-        if "compiled" in imported:
-            pending += [_PACKAGE.joinpath(*name.split(".")).with_suffix(".py") for name in imported]
-    return hashlib.sha256(b"\0".join(texts[path] for path in sorted(texts))).hexdigest()[:16]
+        if (path := pending.pop()) not in hashes:
+            hashes[path], imported = _scan(path)
+            pending += imported
+    return hashlib.sha256(b"".join(hashes.values())).hexdigest()[:16]
 
 
 @cache
-def _warn_uncached(root: Path) -> None:
-    logging.getLogger("forefetch").warning(
-        "Cannot keep compiled code in %s, so every run compiles; set NUMBA_CACHE_DIR to a writable folder.",
-        root,
-    )
+def _scan(path: Path) -> tuple[bytes, list[Path]]:
+    """A file's hash and, if it has compiled code, the files of this package that it imports from."""
+    text = path.read_bytes() if path.is_file() else b""
+    names = [name.decode() for name in _IMPORT.findall(text)]
+    imported = [_PACKAGE.joinpath(*name.split(".")).with_suffix(".py") for name in names]
+    return hashlib.sha256(text).digest(), imported if "compiled" in names else []
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    told = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("forefetch."):
-            self.told = True
-            logging.getLogger("forefetch").info("Compiling for this machine; later runs skip this step.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
+@cache
+def _log_once(level: int, message: str) -> None:
+    logging.getLogger("forefetch").log(level, message)
