@@ -16,6 +16,7 @@ from forefetch.logs.table import SCHEMA
 from forefetch.mining.clicks import ClickCounts
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
+from forefetch.traffic.safety.judgement import JudgedSite
 
 START = 1_700_000_000
 BROWSER = (
@@ -86,7 +87,9 @@ def traffic_of(rows):
 
 def plan_of(rows, safety=None, **options):
     traffic = traffic_of(rows)
-    return plan_rules(ClickCounts.count(traffic), UrlFacts.count(traffic), RuleOptions(**options), safety)
+    return plan_rules(
+        ClickCounts.count(traffic), JudgedSite(UrlFacts.count(traffic), safety), RuleOptions(**options)
+    )
 
 
 class Asked(NamedTuple):

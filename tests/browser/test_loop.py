@@ -9,6 +9,7 @@ from forefetch.browser.rules.plan import plan_rules
 from forefetch.mining.clicks import ClickCounts
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
+from forefetch.traffic.safety.judgement import JudgedSite
 from tests.sites import SHOP, plan_of, table, visits
 
 SETUPS = pytest.mark.parametrize(
@@ -39,7 +40,7 @@ def as_deployed(views, rules, marked, beacon):
 
 def retrained(views, marked, beacon):
     traffic = prepare(table(as_deployed(views, plan_of(visits()).next_pages(), marked, beacon)))
-    return traffic, plan_rules(ClickCounts.count(traffic), UrlFacts.count(traffic))
+    return traffic, plan_rules(ClickCounts.count(traffic), JudgedSite(UrlFacts.count(traffic)))
 
 
 @SETUPS

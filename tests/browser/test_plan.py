@@ -14,6 +14,7 @@ from forefetch.browser.rules.plan import plan_rules
 from forefetch.mining.clicks import ClickCounts
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
+from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.settings import SafetyRules
 from tests.browser.matching import matched
 from tests.sites import SHOP, START, plan_of, request, table, visits
@@ -27,7 +28,7 @@ JUNK = re.compile(
 @cache
 def public(name):
     traffic = prepare(public_file(f"logs/{name}.log.gz"))
-    return ClickCounts.count(traffic), UrlFacts.count(traffic)
+    return ClickCounts.count(traffic), JudgedSite(UrlFacts.count(traffic))
 
 
 def rule_documents(plan):
@@ -88,7 +89,7 @@ def test_a_page_that_went_is_not_exported_but_its_waste_still_counts(tmp_path, s
         (tmp_path / "model.ff").unlink(missing_ok=True)
         train(log[:1000], tmp_path / "model.ff")
         model = train(log[1000:], tmp_path / "model.ff", update=True)
-        return plan_rules(model.clicks, model.facts)
+        return plan_rules(model.clicks, model.judged())
 
     page, end = "/docs?topic=next", 900 * every
     rows = visits(people=range(1000), every=every, assets=["/site.css"])
@@ -154,7 +155,7 @@ def test_without_evidence_or_gain_there_are_only_route_rules(rows, why):
 
 
 def test_an_empty_model_gives_an_empty_plan():
-    plan = plan_rules(ClickCounts(), UrlFacts.merge([]), RuleOptions(preload=True))
+    plan = plan_rules(ClickCounts(), JudgedSite(UrlFacts.merge([])), RuleOptions(preload=True))
     assert json.loads(rule_documents(plan)[HOVER_PATH]) == {"prefetch": []}
 
 
@@ -209,7 +210,7 @@ def test_one_site_of_the_blog_exports_no_junk():
     from forefetch import read
 
     traffic = prepare(read(public_file("logs/blog-2016.log.gz"), host="sparkdeveloper.com"))
-    plan = plan_rules(ClickCounts.count(traffic), UrlFacts.count(traffic))
+    plan = plan_rules(ClickCounts.count(traffic), JudgedSite(UrlFacts.count(traffic)))
     assert plan.pages
     assert not any(map(JUNK.search, plan.pages))
     assert plan.excluded.filter(pl.col("url").str.contains("relatedposts")).height > 0

@@ -13,6 +13,11 @@ def demo_log(demo):
     return demo.report_file.with_name("generated.log")
 
 
+@pytest.fixture(scope="session")
+def full(demo_log, tmp_path_factory):
+    return forefetch.analyze(demo_log, tmp_path_factory.mktemp("full"), full=True)
+
+
 @pytest.fixture
 def analyze(tmp_path):
     return lambda log, **options: forefetch.analyze(log, tmp_path, **options)

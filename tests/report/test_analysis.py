@@ -9,13 +9,25 @@ from tests.support import run_cli
 from tests.traffic.building import reader, table
 
 
-def test_the_figures_are_those_of_the_other_commands(demo, demo_log, tmp_path):
+def test_the_figures_are_those_of_the_other_commands(demo, full, demo_log, tmp_path):
     trials, log = demo.findings.trials, forefetch.read(demo_log)
     scored = forefetch.evaluate(log, ["most-confident"], objects="all").predictors
-    assert trials.evaluation.predictors.filter(name="most-confident")["top1"][0] == scored["top1"][0]
+    assert (
+        full.findings.trials.evaluation.predictors.filter(name="most-confident")["top1"][0]
+        == scored["top1"][0]
+    )
     for run in forefetch.simulate(log, ["gdsf", "forefetch"]).runs.to_dicts():
-        assert trials.run(run["policy"], run["cache_size"]) == run
+        assert full.findings.trials.run(run["policy"], run["cache_size"]) == run
+        assert run["cache_size"] != "1%" or trials.run(run["policy"]) == run
     assert forefetch.export(demo.model_file, "nginx", tmp_path).plan.estimate == demo.findings.plan.estimate
+
+
+def test_only_what_the_advice_needs_is_tried_unless_all_is_asked_for(demo, full):
+    few, every = demo.to_dict(), full.to_dict()
+    assert few.keys() == every.keys()
+    assert [len(few[key]) for key in ("predictors", "runs", "expiry")] == [1, 2, 3]
+    assert [len(every[key]) for key in ("predictors", "runs", "expiry")] == [10, 35, 11]
+    assert [step["saved_ms"] for step in few["steps"]] == [step["saved_ms"] for step in every["steps"]]
 
 
 def test_every_line_is_under_one_heading(demo, demo_log):
@@ -28,7 +40,7 @@ def test_the_model_predicts_pages_and_assets(demo):
     model = forefetch.load(demo.model_file)
     assert model.predict(["/guides/brewing/"])["url"][0] == "/guides/brewing/water"
     assert model.predict(["/", "/static/site.css"])["url"][0] == "/static/site.js"
-    assert model.page_weights and model.object_weights
+    assert model.object_weights == demo.findings.trials.weights
 
 
 def test_next_pages_and_paths_count_what_people_did(analyze):
@@ -44,7 +56,7 @@ def test_next_pages_and_paths_count_what_people_did(analyze):
 def test_a_sampled_replay_says_so_and_the_model_learns_from_all(analyze):
     early = [row | {"time": row["time"] - 10**5} for row in tour(("/old", "/older"), people=50)]
     log = table(*early, *tour())
-    analysis = analyze(log, replay=1000)
+    analysis = analyze(log, replay=1000, full=True)
     document = analysis.to_dict()
     assert (document["sampled"], document["replayed"]) == (True, 1000)
     assert {run["cache_size"] for run in document["runs"]} == {"0.1%", "1%", "10%"}

@@ -90,8 +90,8 @@ def test_a_slow_server_is_named(analyze, seconds, slow):
     assert ("slow server" in said, "1.5 s" in said) == (slow, slow)
 
 
-def test_a_log_without_cache_statuses_is_tried_at_usual_lifetimes(demo, demo_log):
-    runs = {(run["lifetime"], run["policy"]): run for run in demo.to_dict()["expiry"]}
+def test_a_log_without_cache_statuses_is_tried_at_usual_lifetimes(full, demo_log):
+    runs = {(run["lifetime"], run["policy"]): run for run in full.to_dict()["expiry"]}
     assert runs[60, "gdsf"]["misses"] > runs[600, "gdsf"]["misses"] > runs[3600, "gdsf"]["misses"]
     (alone,) = forefetch.simulate(
         demo_log, "warmer", "1000GB", origin=forefetch.Origin(lifetime="10m")

@@ -18,6 +18,13 @@ INKED = """canvases => canvases.map(canvas => {
 })"""
 
 
+def test_the_charts_of_a_full_comparison_draw(open_offline, full):
+    page = open_offline(full)
+    for name in ("strategies", "lengths", "hit_rate", "byte_hit_rate"):
+        page.wait_for_function(f"document.querySelector('[data-chart={name}]').width > 300")
+        assert page.locator(f"[data-chart={name}]").evaluate_all(INKED)[0] > 0.02
+
+
 @pytest.mark.parametrize("width", [1280, 375])
 def test_the_answer_is_on_the_first_screen_and_every_chart_draws(open_offline, demo, width):
     page = open_offline(demo, width)

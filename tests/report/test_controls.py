@@ -41,7 +41,7 @@ def shop(tmp_path_factory):
         rows += reader(n * 100, [*pages, f"/only-{'abcdefghijklmnopqrst'[n % 20]}.php"], client(n))
         rows.append(hit(n * 100 + 90, f"/cart/add?item={n % 314}", pages[2], client(n), status=302))
     safety = forefetch.SafetyRules(deny=["launch", "^/products/13$"])
-    return forefetch.analyze(table(*rows), tmp_path_factory.mktemp("shop"), safety=safety)
+    return forefetch.analyze(table(*rows), tmp_path_factory.mktemp("shop"), safety=safety, full=True)
 
 
 def test_every_table_sorts_and_searches_by_keyboard(open_offline, demo):

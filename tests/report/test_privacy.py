@@ -8,7 +8,7 @@ from forefetch.cli.summary import print_summary
 from forefetch.report.redaction import shown_urls
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
-from forefetch.traffic.safety.judge import Judge
+from forefetch.traffic.safety.judgement import JudgedSite
 from tests.report.logs import client, tour
 from tests.support import public_file
 from tests.traffic.building import hit, reader, table
@@ -34,7 +34,7 @@ SECRETS = {
 def shown(url, people, **fields):
     rows = [hit(n, url, client=client(n), **fields) for n in range(people)]
     traffic = prepare(table(hit(0, "/"), *rows), keep_bots=True)
-    return shown_urls([url], Judge(UrlFacts.count(traffic)))[url]
+    return shown_urls([url], JudgedSite(UrlFacts.count(traffic)))[url]
 
 
 @pytest.mark.parametrize(("url", "expected"), SECRETS.items())

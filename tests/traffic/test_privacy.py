@@ -8,6 +8,7 @@ from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety import excluded
 from forefetch.traffic.safety.judge import Judge
+from forefetch.traffic.safety.redaction import without_private_names
 from forefetch.traffic.safety.url_rules import holds_secret
 from tests.traffic.building import crowd, hit, reader, table
 
@@ -58,7 +59,7 @@ def test_a_private_page_is_not_fetched_or_named(evidence):
     for purpose in ("publish", "link", "cache"):
         assert judge.reasons(urls, purpose).is_null().to_list() == [False, True]
     shown = (
-        judge.names(urls),
+        without_private_names(urls, pl.Series(judge.hidden(urls))),
         excluded(judge.facts, "publish")["url"],
         [one.pattern for one in judge.routes()],
     )

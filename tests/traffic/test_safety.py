@@ -205,7 +205,6 @@ def test_facts_age_and_shrink():
     )
     assert facts.aged(0.5).frame["successes"].to_list() == [6, 3, 0.5, 0]
     assert facts.pruned(2).frame["url"].to_list() == ["/old", "/a"]
-    assert facts.keeping(facts.present()).frame["url"].to_list() == ["/a", "/b"]
     assert UrlFacts.merge([]).frame.schema == facts.frame.schema
 
 

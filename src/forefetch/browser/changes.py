@@ -1,8 +1,10 @@
 """What an export changes beside the last one in its folder, and whether it has collapsed."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 _LEAST_KEPT = 0.25
+_LONGEST_OUTAGE = 3 * 86400  # seconds of traffic, after which a loss is taken for a change of the site
 _FEWEST_TO_JUDGE = {"immediate rules": 8, "routes": 1, "pages": 8}
 
 
@@ -11,12 +13,17 @@ class Contents:
     """What an export publishes."""
 
     options: str = ""
-    """A digest of the options that it was made with."""
+    """A digest of the options and the version that it was made with."""
     rules: list[str] = field(default_factory=list)
     """Each immediate rule, as its page and its URL."""
     routes: list[str] = field(default_factory=list)
     pages: int = 0
     """The length of the list of pages, for a target that writes one."""
+
+    keys: list[int] = field(default_factory=list)
+    """The keys of the URLs that it names, and of a page of each route."""
+    end: float = 0.0
+    """When the traffic that it was learned from ended."""
 
     def sizes(self) -> dict[str, int]:
         return {"immediate rules": len(self.rules), "routes": len(self.routes), "pages": self.pages}
@@ -65,11 +72,27 @@ class Changes:
         return f"Since the last export, {'; '.join(parts)}."
 
 
-def collapse(old: Contents | None, new: Contents) -> str | None:
-    """What has mostly vanished, in words. New options are the user's choice, whatever they remove."""
-    if old is None or old.options != new.options:
+class Withdrawal(NamedTuple):
+    """The good reasons that an export may have to publish less than the last one."""
+
+    private: set[int]
+    """The keys of the URLs that are now known to be private, or to act."""
+    measured: bool
+    """Whether its immediate rules were chosen on enough held-out clicks."""
+
+
+def collapse(old: Contents | None, new: Contents, reasons: Withdrawal) -> str | None:
+    """What has mostly vanished for no good reason, in words.
+
+    New options and an upgrade may remove anything. So may a loss that lasts, and nothing may keep a private
+    name published.
+    """
+    if old is None or old.options != new.options or new.end - old.end > _LONGEST_OUTAGE:
+        return None
+    if not reasons.private.isdisjoint(old.keys):
         return None
     for (kind, before), after in zip(old.sizes().items(), new.sizes().values(), strict=True):
-        if before >= _FEWEST_TO_JUDGE[kind] and after < _LEAST_KEPT * before:
+        is_measured = reasons.measured and kind == "immediate rules"
+        if before >= _FEWEST_TO_JUDGE[kind] and after < _LEAST_KEPT * before and not is_measured:
             return f"{before:,} {kind} would become {after:,}"
     return None

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
-from forefetch.browser.changes import Changes, Contents
+import polars as pl
+
+from forefetch import __version__
+from forefetch.browser.changes import Changes, Contents, Withdrawal
 from forefetch.browser.rules.options import DEFAULT_BUDGET, RuleOptions, control_share
 from forefetch.browser.rules.plan import RulePlan, plan_rules
 from forefetch.browser.targets import TARGETS
@@ -15,10 +18,13 @@ from forefetch.browser.writing import write_export
 from forefetch.calls import checked
 from forefetch.errors import ForefetchError, UsageError
 from forefetch.http.strangers import Strangers
+from forefetch.mining.clicks import ClickCounts
 from forefetch.predict.model import Model
-from forefetch.predict.model_file import load
+from forefetch.predict.model_file import site_of
+from forefetch.predict.site import Site
 from forefetch.traffic.encoding.keys import stable_key
-from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.traffic.safety.judgement import JudgedSite, judge_version
+from forefetch.traffic.safety.settings import Reason, SafetyRules
 
 _SPEED_BRAIN = (
     "The log shows Cloudflare, whose Speed Brain refuses to prefetch a page that Cloudflare has not cached. "
@@ -58,7 +64,7 @@ def export(
     `site` is asked, as by a stranger, for each URL before it is named. Visitors with `anonymous_cookies` are
     still strangers. `install_path` is where the server will find the folder, if not at `out`.
     Where there are no immediate rules, `plan.refusal` says why. An export that has lost most of what the last
-    one had, under the same options, is refused unless `force` is set.
+    one had, for no reason that it knows, is refused unless `force` is set.
     """
     if to not in TARGETS:
         raise UsageError(f"There is no export target {to!r}; choose from {', '.join(TARGETS)}.")
@@ -71,33 +77,44 @@ def export(
     probe = None if site is None else SiteProbe(site)
     place = Place(Path(out), PurePath(install_path or Path(out).resolve()), Strangers(anonymous_cookies))
     options = target.limit(options, place)
-    model = model if isinstance(model, Model) else load(model)
-    safety = model.safety(safety)
-    plan = _checked_plan(model, options, safety, target, probe)
+    known = site_of(model)
+    judged = known.judged(safety)
+    plan = _checked_plan(known.clicks, judged, options, target, probe)
     if plan.mixed_sites and plan.enough_evidence:
         raise ForefetchError(plan.refusal)
     bundle = target.bundle(plan, place)
     if probe and target.has_rules:
         bundle.steps.extend(probe.cookie_steps(place.strangers))
-    steps = bundle.steps + [_SPEED_BRAIN] * (target.has_rules and _shows_cloudflare(model))
-    contents = _contents(plan, target, f"{stable_key(repr((to, options, safety))):016x}")
-    changes = write_export(bundle.files, contents, place.out, force)
+    steps = bundle.steps + [_SPEED_BRAIN] * (target.has_rules and _shows_cloudflare(known))
+    settings = stable_key(repr((to, options, judged.rules, __version__, judge_version())))
+    contents = _contents(plan, target, Contents(f"{settings:016x}", end=known.clock().end))
+    private = _private_keys(judged) | set(map(stable_key, probe.hidden if probe else ()))
+    withdrawal = Withdrawal(private, measured=plan.enough_evidence)
+    changes = write_export(bundle.files, contents, place.out, None if force else withdrawal)
     return Export(plan, [place.out / name for name in bundle.files], steps, changes)
 
 
-def _contents(plan: RulePlan, target: Target, options: str) -> Contents:
+def _contents(plan: RulePlan, target: Target, empty: Contents) -> Contents:
     if not target.has_rules:
-        return Contents(options, pages=len(plan.pages))
+        return replace(empty, pages=len(plan.pages), keys=list(map(stable_key, plan.pages)))
     rules = [f"{page} {url}" for page, url in plan.rules.select("page", "url").iter_rows()]
-    return Contents(options, rules, plan.hover)
+    named = {*plan.samples, *plan.rules["page"], *plan.rules["url"]}
+    return replace(empty, rules=rules, routes=plan.hover, keys=sorted(map(stable_key, named)))
+
+
+def _private_keys(site: JudgedSite) -> set[int]:
+    """The keys of the URLs that are private or that act. A page that has gone may only be down."""
+    verdict = pl.col("publish")
+    unsafe = (pl.col("hidden") & (verdict != int(Reason.GONE))) | (verdict == int(Reason.WRITES))
+    return set(site.facts.frame["key"].filter(site.judgement.urls.select(unsafe).to_series()))
 
 
 def _checked_plan(
-    model: Model, options: RuleOptions, safety: SafetyRules, target: Target, probe: SiteProbe | None
+    clicks: ClickCounts, site: JudgedSite, options: RuleOptions, target: Target, probe: SiteProbe | None
 ) -> RulePlan:
     """With a `probe`, plan again without what the site hides, until it has shown every URL that is named."""
     while True:
-        plan = plan_rules(model.clicks, model.facts, options, safety, probe.hidden if probe else frozenset())
+        plan = plan_rules(clicks, site, options, probe.hidden if probe else frozenset())
         if probe is None:
             return plan
         plan = replace(plan, pages=plan.pages[: options.max_pages])
@@ -108,5 +125,5 @@ def _checked_plan(
             return plan
 
 
-def _shows_cloudflare(model: Model) -> bool:
-    return model.history.profile.behind_cloudflare or "cloudflare" in model.history.bookmarks["format"]
+def _shows_cloudflare(site: Site) -> bool:
+    return site.history.profile.behind_cloudflare or "cloudflare" in site.history.bookmarks["format"]

@@ -13,7 +13,7 @@ from forefetch.traffic.safety.settings import SafetyRules
 def rules_to_serve(model: Model, control: str | float, safety: SafetyRules) -> PublishedRules:
     """What `export` would write with its default budget."""
     options = RuleOptions(control=control_share(control))
-    plan = plan_rules(model.clicks, model.facts, options, model.safety(safety))
+    plan = plan_rules(model.clicks, model.judged(safety), options)
     if plan.refusal:
         logging.getLogger("forefetch").warning("No immediate browser rules. %s", plan.refusal)
     return publish(plan)

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from forefetch.browser.changes import Changes, Contents, collapse
+from forefetch.browser.changes import Changes, Contents, Withdrawal, collapse
 from forefetch.browser.published import FOLDER, HOVER_PATH, RULES_FOLDER
 from forefetch.errors import ForefetchError
 from forefetch.files import begins_with, cannot_write, check_output, copy_owner, replacing
@@ -50,14 +50,16 @@ def refuse_unless_exported(path: Path) -> None:
     check_output(path, "from the last export", lambda file: _digest(file.read_bytes()) == digest)
 
 
-def write_export(files: dict[str, str], contents: Contents, out: Path, force: bool = False) -> Changes:
+def write_export(
+    files: dict[str, str], contents: Contents, out: Path, reasons: Withdrawal | None = None
+) -> Changes:
     """Replace the export in `out`. Nothing changes until every file has been written in full.
 
     The served folder is switched in one step, and then the configuration, which a server reads only when it
-    is reloaded. Unless `force` is set, an export that has collapsed is refused.
+    is reloaded. An export that has lost more than its `reasons` explain is refused; with None, it never is.
     """
     last = _Manifest.of(out)
-    if not force and (loss := collapse(last.contents, contents)):
+    if reasons is not None and (loss := collapse(last.contents, contents, reasons)):
         raise ForefetchError(
             f"The export has collapsed: {loss}. The last one stays in {out}. Check the log that the model "
             "learned from, or add --force if the site has really changed so much."

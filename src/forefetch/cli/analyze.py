@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from forefetch.browser.rules.options import DEFAULT_BUDGET
-from forefetch.cli.output import JsonFlag, print_json
+from forefetch.cli.output import JsonFlag, Switch, print_json
 from forefetch.cli.progress import showing_progress
 from forefetch.cli.reading import DEFAULT_READING, Logs, ReadFlags
 from forefetch.cli.safety import DEFAULT_SAFETY, SafetyFlags
@@ -19,6 +19,7 @@ def analyze(
     out: Path = Path(),
     budget: float = DEFAULT_BUDGET,
     replay: str = "200000",
+    full: Switch = False,
     memory: Memory = "2GB",
     keep_bots: KeepBots = False,
     json: JsonFlag = False,
@@ -35,6 +36,8 @@ def analyze(
         Wasted fetches allowed per instant click.
     replay
         How many of the latest requests predictors and caches are tried on, or all.
+    full
+        Also compare all predictors and cache policies.
     """
     import forefetch
 
@@ -44,6 +47,7 @@ def analyze(
             out,
             budget=budget,
             replay=replay,
+            full=full,
             memory=memory,
             keep_bots=keep_bots,
             safety=safety.rules(),

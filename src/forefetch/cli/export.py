@@ -94,7 +94,7 @@ def export(
         )
     else:
         _print_plan(done.plan)
-    if not show_excluded and (pages := done.plan.excluded["is_page"].sum()):
+    if not show_excluded and (pages := done.plan.refused["is_page"].sum()):
         print(f"{pages:,} pages may not be named in a rule or list; --show-excluded says why.")
     if not done.changes.first:
         print(printable(str(done.changes)))

@@ -49,9 +49,8 @@ class ClickCounts:
             return cls()
         before, groups = pages_before(traffic.requests), visitor_groups(traffic)
         assets = page_assets(traffic, before, groups).sort("source", "key")
-        sites = " ".join(sorted(traffic.profile.sites)) if traffic.profile.mixed else ""
         views, routed = page_views(traffic, before, groups), float(routed_clicks(traffic, before))
-        counts = cls(assets=assets, recent=views, mixed_sites=sites, routed=routed)
+        counts = cls(assets=assets, recent=views, mixed_sites=traffic.profile.mixed_names, routed=routed)
         return counts._bounded(RECENT_VIEWS)
 
     @classmethod
@@ -63,7 +62,7 @@ class ClickCounts:
             assets=_added([part.assets for part in parts]),
             recent=pl.concat([part.recent for part in parts]),
             counted_until=max(part.counted_until for part in parts),
-            mixed_sites=" ".join(sorted({site for part in parts for site in part.mixed_sites.split()})),
+            mixed_sites=max(part.mixed_sites for part in parts),
             routed=sum(part.routed for part in parts),
         )
         return merged._bounded(RECENT_VIEWS)
@@ -89,6 +88,14 @@ class ClickCounts:
             assets=self.assets.filter(key | (pl.col("key") == ANY_ASSET), source),
             recent=self.recent.with_columns(pl.col("key") * key, pl.col("source") * source),
         )
+
+    def with_keys(self, old: pl.Series, new: pl.Series) -> Self:
+        """The same counts after URLs were renamed, from the `old` keys to the `new` ones."""
+        keys = pl.col("^(source|key)$").replace(old, new)
+        tables = {
+            name: getattr(self, name).with_columns(keys) for name in ("pages", "links", "assets", "recent")
+        }
+        return self.merge([replace(self, **tables)])
 
     def pruned(self, max_rows: int) -> Self:
         bounded = self._bounded(max_rows) if self.recent.height > max_rows else self

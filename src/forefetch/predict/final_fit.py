@@ -8,7 +8,7 @@ import polars as pl
 from forefetch.mining.counter import without_crawlers
 from forefetch.mining.trends import Trends
 from forefetch.mining.url_traits import traits_of
-from forefetch.predict.blend.fitting import SAMPLE_REQUESTS, fit
+from forefetch.predict.blend.fitting import SAMPLE_REQUESTS, examples_of
 from forefetch.predict.blend.reranker import Reranker
 from forefetch.predict.model import Model
 from forefetch.traffic.dataset import Objects, Traffic
@@ -36,5 +36,5 @@ def fitted_weights(model: Model, traffic: Traffic, objects: Objects) -> tuple[fl
     trends = Trends(len(traits))
     if traffic.timed:  # or the URLs of earlier logs would all seem new
         trends.urls["first_seen"] = model.trends.trends(objects, traits).urls["first_seen"]
-    fit(reranker, model.sequences.ngrams(objects, traits), requests, rate, trends)
+    examples_of(model.sequences.ngrams(objects, traits), requests, trends=trends).fit(reranker, rate)
     return reranker.stored()

@@ -86,10 +86,27 @@ def _add_evidence_of_privacy(model: Stored) -> None:
         last_missing=pl.col("last_gone") * (pl.col("missing") > 0),
         first_seen=pl.col("last_seen").clip(upper_bound=1.0),
     )
-    model["facts"]["frame"] = frame.select(UrlFacts.merge([]).frame.columns)
+    model["facts"]["frame"] = frame
 
 
 @_from_format(1)
 def _add_page_times_and_phones(model: Stored) -> None:
     views = model["clicks"]["recent"]
     model["clicks"]["recent"] = views.with_columns(seconds=pl.lit(None, pl.Float32), phone=False)
+
+
+@_from_format(2)
+def _date_failures_and_strangers(model: Stored) -> None:
+    """Format 2 did not say when those were, so they are taken to be as recent as they can be."""
+    facts, empty = model["facts"], UrlFacts.merge([])
+    for name in facts.keys() & {"frame", "tail"}:
+        facts[name] = (
+            facts[name]
+            .with_columns(
+                last_failed=(pl.col("failures") > 0) * float(model["history"]["end"]),
+                last_stranger=(pl.col("signed_in") < pl.col("successes")) * pl.col("last_seen"),
+                new_addresses="addresses",
+                new_visitors="visitors",
+            )
+            .select(getattr(empty, name).columns)
+        )

@@ -1,7 +1,7 @@
-"""Everything learned about a site."""
+"""A model: the site part, and with it the predictor part that caches and `predict` need."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -10,34 +10,30 @@ import polars as pl
 
 from forefetch.calls import checked
 from forefetch.habit_rules.counts import HabitCounts
-from forefetch.mining.clicks import ClickCounts
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.mining.trend_counts import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict import archive
+from forefetch.predict.blend.reranker import shipped_weights
 from forefetch.predict.explainer import Explainer
-from forefetch.predict.history import History
 from forefetch.predict.secrets import without_secrets
-from forefetch.traffic.clock import Clock
-from forefetch.traffic.facts import UrlFacts
-from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.predict.site import Site
 from forefetch.traffic.visits import IDLE_SECONDS
 
 
 @dataclass(frozen=True, repr=False)
-class Model:
-    """Counts under URL keys, and the weights of `blend` fitted to them. Made by `train`, opened by `load`."""
+class Model(Site):
+    """Everything learned about a site. Made by `train`, opened by `load`.
 
-    facts: UrlFacts = field(default_factory=lambda: UrlFacts.merge([]))
+    To the site's facts and verdicts it adds counts of requests under URL keys, and the network of `blend`.
+    """
+
     sequences: SequenceCounts = field(default_factory=SequenceCounts)
-    clicks: ClickCounts = field(default_factory=ClickCounts)
-    habits: HabitCounts = field(default_factory=HabitCounts)
-    object_weights: tuple[float, ...] = ()  # empty until fitted
-    page_weights: tuple[float, ...] = ()
-    history: History = field(default_factory=History)
-    variables: VariableCounts = field(default_factory=VariableCounts)
     trends: TrendCounts = field(default_factory=TrendCounts)
-    deny: tuple[str, ...] = ()  # patterns of URLs that are never fetched ahead or published
+    variables: VariableCounts = field(default_factory=VariableCounts)
+    habits: HabitCounts = field(default_factory=HabitCounts)
+    object_weights: tuple[float, ...] = ()  # the network; empty until it is fitted to this site
+    page_weights: tuple[float, ...] = ()  # formats 1 and 2 have a second one, which lasts until the next fit
 
     @checked
     def predict(
@@ -66,19 +62,8 @@ class Model:
         return replace(self, facts=facts, variables=variables, history=replace(self.history, profile=profile))
 
     def weights(self, objects: Literal["pages", "all"]) -> tuple[float, ...]:
-        return self.page_weights if objects == "pages" else self.object_weights
-
-    def denying(self, patterns: Iterable[str]) -> Self:
-        return replace(self, deny=tuple(dict.fromkeys((*self.deny, *patterns))))
-
-    def safety(self, rules: SafetyRules | None = None) -> SafetyRules:
-        """The rules, with the model's deny list added to theirs."""
-        rules = rules or SafetyRules()
-        return replace(rules, deny=self.denying(rules.deny).deny)
-
-    def clock(self) -> Clock:
-        """Where the traffic that it has learned from ended."""
-        return Clock(max(self.history.end, self.facts.end), self.history.lag, self.history.lag_since)
+        """The network's weights, for guessing pages or all objects."""
+        return (self.page_weights if objects == "pages" else ()) or self.object_weights or shipped_weights()
 
     @cached_property
     def _explainer(self) -> Explainer:

@@ -5,7 +5,9 @@ import os
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import fields
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -16,11 +18,24 @@ from forefetch.predict.archive import VERSION, Stored, build, manifest_of, with_
 from forefetch.predict.history import UPDATED
 from forefetch.predict.migrations import migrate
 from forefetch.predict.model import Model
+from forefetch.predict.site import Site
+
+Part = TypeVar("Part", bound=Site)
 
 
 @checked
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file written by `analyze`, `train` or `serve`."""
+    return _read(Model, path)
+
+
+def site_of(model: Site | PathLike) -> Site:
+    """The site part of a model. Of a file, nothing else is read."""
+    return model if isinstance(model, Site) else _read(Site, model)
+
+
+def _read(kind: type[Part], path: PathLike) -> Part:
+    names = [part.name for part in fields(kind)]
     try:
         with zipfile.ZipFile(path) as archive:
             manifest = manifest_of(archive)
@@ -29,9 +44,10 @@ def load(path: str | os.PathLike[str]) -> Model:
                     f"{path} was written by a newer forefetch (model format {manifest['version']}, and this "
                     f"one reads up to {VERSION}); upgrade forefetch to open it."
                 )
-            stored = with_tables(manifest["model"], archive)
-        migrate(stored, manifest["version"])
-        return build(Model, stored)
+            stored = manifest["model"]
+            if manifest["version"] < VERSION:
+                migrate(stored := with_tables(stored, archive), manifest["version"])
+            return build(kind, with_tables({name: stored[name] for name in names if name in stored}, archive))
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise ForefetchError(f"Cannot read the model {path}: {error.strerror}.") from error
     except (ForefetchError, MemoryError):

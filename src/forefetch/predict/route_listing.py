@@ -9,23 +9,12 @@ import polars as pl
 from forefetch.calls import checked
 from forefetch.errors import UsageError
 from forefetch.predict.model import Model
-from forefetch.predict.model_file import load
-from forefetch.traffic.routes.patterns import Route
-from forefetch.traffic.safety.judge import Judge
+from forefetch.predict.model_file import site_of
+from forefetch.predict.site import Site
+from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.traffic.urls import host_of, target_of
 
-_ROUTE = pl.Schema(
-    {
-        "pattern": pl.String,
-        "urls": pl.Int64,
-        "requests": pl.Float64,
-        "reason": pl.String,
-        "size": pl.Float64,
-        "seconds": pl.Float64,
-        "is_asset": pl.Boolean,
-    }
-)
 _AS_BROWSERS_SEND = bytes(range(33, 127)).translate(None, b'"<>')
 _REQUESTS = pl.col("requests")
 
@@ -44,27 +33,21 @@ def routes(
     and private names are shown as …. With `urls`, there is a row for each `url`, requested before or not:
     its route, or nulls if it has none, and the verdict on that URL.
     """
-    model = model if isinstance(model, Model) else load(model)
-    site = Judge(model.facts, model.safety(safety))
+    site = site_of(model)
+    judged = site.judged(safety)
     if urls is None:
-        return listing_of(site.routes())
+        return listing_of(judged)
     given = pl.Series("url", [urls] if isinstance(urls, str) else list(urls), pl.String)
-    targets = _targets(given, model)
-    found = _table(site.routes()).select(pl.all().gather(pl.Series(site.route_of(targets)).replace(-1, None)))
-    return _with_verdicts(found.with_columns(reason=site.link_reasons(targets))).insert_column(0, given)
+    targets, judge = _targets(given, site), judged.judge
+    found = judged.judgement.routes.select(
+        pl.all().gather(pl.Series(judge.route_of(targets)).replace(-1, None))
+    )
+    return _with_verdicts(found.with_columns(reason=judge.link_reasons(targets))).insert_column(0, given)
 
 
-def listing_of(site_routes: list[Route]) -> pl.DataFrame:
+def listing_of(site: JudgedSite) -> pl.DataFrame:
     """What `routes` gives without `urls`."""
-    return _with_verdicts(_listing(_table(site_routes).filter(~pl.col("is_asset"))))
-
-
-def _table(site_routes: list[Route]) -> pl.DataFrame:
-    return pl.DataFrame(list(map(_row, site_routes)), _ROUTE, orient="row")
-
-
-def _row(route: Route) -> tuple[object, ...]:
-    return tuple(getattr(route, name) for name in _ROUTE)
+    return _with_verdicts(_listing(site.judgement.routes.filter(~pl.col("is_asset"))))
 
 
 def _listing(table: pl.DataFrame) -> pl.DataFrame:
@@ -85,11 +68,11 @@ def _with_verdicts(table: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _targets(urls: pl.Series, model: Model) -> pl.Series:
+def _targets(urls: pl.Series, site: Site) -> pl.Series:
     """The URLs as the log would have them, from what an address bar shows."""
     for url in urls.filter(~urls.str.contains("^(?:/|(?i:https?)://)")):
         raise UsageError(f"{url!r} is not a URL; give a path such as /pricing, or a whole https:// address.")
-    url, hosts = pl.col("url"), model.history.profile.own_hosts
+    url, hosts = pl.col("url"), site.history.profile.own_hosts
     sent = pl.DataFrame({"url": [quote(one, _AS_BROWSERS_SEND) for one in urls]}, {"url": pl.String})
     is_own = (host_of(url).is_in(hosts) | (not hosts)) & ~url.str.starts_with("/")
     return sent.select(pl.when(is_own).then(target_of(url)).otherwise(url)).to_series()

@@ -15,8 +15,8 @@ from forefetch.mining.trends import Trends
 from forefetch.mining.url_traits import Traits, traits_of
 from forefetch.mining.variable_cases.counter import VariableCounter
 from forefetch.mining.variable_cases.counts import counter_of
-from forefetch.predict.blend.fitting import fit
-from forefetch.predict.blend.reranker import Reranker
+from forefetch.predict.blend.fitting import adapted, examples_of
+from forefetch.predict.blend.reranker import Reranker, shipped_weights
 from forefetch.traffic.dataset import Traffic
 
 
@@ -60,10 +60,15 @@ class TrainingPart:
     """Counts and the reranker are made when a predictor first asks for them.
 
     With `learning`, the counts will go on growing in the test. With `wide`, long rankings will be asked for.
+    For either, the reranker is fitted from scratch; otherwise it is adapted to the site as a model's is.
     """
 
     def __init__(
-        self, traffic: Traffic, rules: CaseSettings | None = None, learning: bool = False, wide: bool = False
+        self,
+        traffic: Traffic,
+        rules: CaseSettings | None = None,
+        learning: bool = False,
+        wide: bool = False,
     ) -> None:
         self.traffic, self.rules = traffic, rules or CaseSettings()
         self.learning, self._wide = learning, wide
@@ -93,8 +98,12 @@ class TrainingPart:
 
     @cached_property
     def reranker(self) -> Reranker:
+        if not (self._wide or self.learning):
+            return adapted(shipped_weights(), self.ngrams().copy(), self.requests)
         reranker = Reranker()
-        fit(reranker, self.ngrams().copy(), self.requests, learning=self.learning, wide=self._wide)
+        examples_of(self.ngrams().copy(), self.requests, learning=self.learning, wide=self._wide).fit(
+            reranker
+        )
         return reranker
 
     @cached_property

@@ -15,6 +15,7 @@ from forefetch.experiment.measuring import measurement_of
 from forefetch.files import begins_with, check_output, replacing
 from forefetch.logs.options import ReadKeywords
 from forefetch.logs.reading import LogInput, local_inputs
+from forefetch.predict import archive
 from forefetch.predict.model import Model
 from forefetch.predict.model_file import WriteLock, check_replaceable
 from forefetch.report.answer import Answer, answer_to
@@ -88,6 +89,7 @@ def analyze(
     *,
     budget: float = DEFAULT_BUDGET,
     replay: int | str = 200_000,
+    full: bool = False,
     memory: str | float = TrainSettings.memory,
     keep_bots: bool = False,
     safety: SafetyRules | None = None,
@@ -97,8 +99,9 @@ def analyze(
     """Say whether prefetching pays on a site, and write report.html and model.ff into the folder `out`.
 
     `budget` is the wasted fetches allowed per instant click. The model learns from the whole log; predictors
-    and caches are tried on its latest `replay` requests, or on "all". `memory` and `progress` are as in
-    `train`, and the reading options as in `read`.
+    and caches are tried on its latest `replay` requests, or on "all". `full` compares all predictors and
+    policies there, and not only those that the advice rests on. `memory` and `progress` are as in `train`,
+    and the reading options as in `read`.
     """
     rules, requests, folder = RuleOptions(budget=budget), _replayed(replay), Path(out)
     safety = Model(deny=check_folder(folder, "analyze", log)).safety(safety)
@@ -107,7 +110,7 @@ def analyze(
     beacons = BeaconCollector(keep_bots)
     run, latest = learn(log, settings, replay=requests, progress=progress, watch=beacons.add, **reading)
     progress("Trying predictors and caches", 0, None)
-    findings = examine(run, latest, rules, safety)
+    findings = examine(run, latest, rules, safety, full)
     options: dict[str, object] = {"keep_bots": keep_bots, "memory": memory, "replay": replay, **reading}
     measured = measurement_of(beacons, by_route=False)
     return publish(replace(findings, measured=measured, options=options), folder)
@@ -118,12 +121,12 @@ def publish(findings: Findings, folder: Path) -> Analysis:
     report_file, model_file = folder / REPORT_NAME, folder / MODEL_NAME
     command, model = "demo" if findings.generated else "analyze", findings.model
     history = replace(model.history, made_by="demo analyze" if findings.generated else command)
-    findings = replace(findings, model=replace(model, history=history).denying(findings.safety.deny))
+    findings = replace(findings, model=replace(model, history=history))
     text, lock = render(findings), WriteLock(model_file)
     with lock.waiting() if lock.has_been_used() else nullcontext(), replacing(report_file) as scratch:
         check_folder(folder, command)  # again, as an update or a proxy may have written meanwhile
         scratch.write_text(text, encoding="utf-8", newline="\n")
-        findings.model.save(model_file)
+        archive.write(findings.model, model_file)
     answer = answer_to(findings, Commands(findings, folder))
     return Analysis(answer, remarks_on(findings), findings, report_file, model_file)
 

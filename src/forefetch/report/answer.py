@@ -205,7 +205,11 @@ def _no_times(findings: Findings, commands: Commands) -> Answer:
             f" The next page is the first guess {first} of the time, and among the first three {three}."
         )
         figures = (
-            Figure(first, "of next pages are the first guess", f"by the best predictor, {best['name']}"),
+            Figure(
+                first,
+                "of next pages are the first guess",
+                f"by {'the best predictor, ' * findings.trials.full}{best['name']}",
+            ),
             Figure(three, "are among the first three", f"of {count(evaluation.scored)} held-out requests"),
         )
     return Answer(

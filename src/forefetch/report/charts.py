@@ -21,9 +21,9 @@ def charts_of(findings: Findings) -> dict[str, Chart]:
     trials = findings.trials
     charts = _gain(findings) | _paths(findings.listings.paths) | _habits(findings.listings.habits)
     charts |= _visit_lengths(findings.visits.lengths)
-    if trials.evaluation is not None:
+    if trials.full and trials.evaluation is not None:
         charts |= _predictors(trials.evaluation.predictors)
-    if trials.simulation is not None:
+    if trials.full and trials.simulation is not None:
         charts |= _caches(trials.simulation.runs)
     if trials.expiry is not None:
         charts |= _expiry(trials.expiry)

@@ -7,7 +7,7 @@ import polars as pl
 from forefetch.browser.rules.approval import verdicts
 from forefetch.report.redaction import shown_urls
 from forefetch.traffic.kinds import is_embedded
-from forefetch.traffic.safety.judge import Judge
+from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.settings import REASON_TEXTS, Reason
 
 _JUDGED_PER_REASON, _SHOWN_PER_REASON = 200, 15
@@ -23,13 +23,13 @@ class Exclusions(NamedTuple):
     """Nobody expects a rule for a style sheet, so those are only counted."""
 
 
-def exclusions_of(judge: Judge) -> Exclusions:
-    judged = verdicts(judge, "publish").with_columns(by_route=judge.known("link").is_null())
+def exclusions_of(site: JudgedSite) -> Exclusions:
+    judged = verdicts(site, "publish").rename({"linkable": "by_route"})
     judged = judged.drop_nulls("reason").sort(-_REQUESTS, "url")
     asset = is_embedded(pl.col("url")) | (pl.col("reason") == REASON_TEXTS[int(Reason.NOT_A_PAGE)])
     excluded = judged.filter(~asset)
     examples = _first_of_each_reason(excluded, _JUDGED_PER_REASON)
-    shown = shown_urls(examples["url"], judge)
+    shown = shown_urls(examples["url"], site)
     examples = examples.with_columns(pl.col("url").replace_strict(shown, return_dtype=pl.String))
     return Exclusions(
         _totals(excluded, "reason"),

@@ -2,14 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from forefetch.browser.rules.options import RuleOptions
 from forefetch.browser.rules.plan import RulePlan, plan_rules
 from forefetch.errors import ForefetchError
 from forefetch.experiment.result import Measurement
 from forefetch.experiment.verdict import NO_EXPERIMENT
-from forefetch.predict.final_fit import fitted_weights
 from forefetch.predict.model import Model
 from forefetch.report.figures import counted
 from forefetch.report.listings import Listings, listings_of
@@ -17,8 +15,8 @@ from forefetch.report.overview import Overview, Visits, overview_of, visits_of
 from forefetch.report.trials import Trials, run_trials
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.funnel import REQUESTS
-from forefetch.traffic.safety.judge import Judge
 from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.training.finishing import judged
 from forefetch.training.learning import TrainingRun
 
 _LEAST_REQUESTS = 50
@@ -59,31 +57,34 @@ class Findings:
         return min(self.plan.estimate.clicks / max(self.plan.estimate.views, 1), 1)
 
 
-def examine(run: TrainingRun, latest: Traffic, rules: RuleOptions, safety: SafetyRules) -> Findings:
-    """From the counts of a whole log, and its latest requests."""
+def examine(
+    run: TrainingRun, latest: Traffic, rules: RuleOptions, safety: SafetyRules, full: bool = False
+) -> Findings:
+    """Judge and plan from a whole log's counts, and try predictors and caches on its `latest` requests."""
     if run.funnel[REQUESTS] < _LEAST_REQUESTS:
         raise ForefetchError(
             f"The log is too short: it holds {counted(run.funnel[REQUESTS], 'request')}, "
             f"and an analysis takes at least {_LEAST_REQUESTS}."
         )
-    sampled = latest.requests.height < run.requests
-    judge = Judge(run.model.facts, safety)
+
+    def site_part() -> tuple[Model, RulePlan, Listings]:
+        model = judged(run.model.denying(safety.deny), safety)
+        site = model.judged(safety)
+        plan = plan_rules(model.clicks, site, rules)
+        return model, plan, listings_of(model.clicks, site, plan, latest)
+
     with ThreadPoolExecutor(1) as beside:
-        page_weights = beside.submit(fitted_weights, run.model, run.sample or latest, "pages")
-        # Fitting is the slowest step, so the trials' weights are reused unless they come from a sample.
-        own_weights = partial(fitted_weights, run.model, run.sample or latest, "all")
-        refitted = beside.submit(own_weights) if sampled else None
-        plan = beside.submit(plan_rules, run.model.clicks, run.model.facts, rules, safety, judge=judge)
-        listings = beside.submit(lambda: listings_of(run.model, plan.result(), latest, judge))
-        trials = run_trials(latest, sampled, safety)
-    object_weights = refitted.result() if refitted else trials.weights or own_weights()
+        planning = beside.submit(site_part)
+        trials = run_trials(latest, latest.requests.height < run.requests, safety, full)
+    model, plan, listings = planning.result()
     return Findings(
         log=overview_of(run, latest.keep_bots),
-        model=replace(run.model, object_weights=object_weights, page_weights=page_weights.result()),
-        plan=plan.result(),
+        # The model gets the very network that was tried.
+        model=replace(model, object_weights=trials.weights),
+        plan=plan,
         budget=rules.budget,
         safety=safety,
         visits=visits_of(latest),
         trials=trials,
-        listings=listings.result(),
+        listings=listings,
     )

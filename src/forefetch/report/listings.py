@@ -8,15 +8,14 @@ import polars as pl
 from forefetch.browser.rules.plan import RulePlan
 from forefetch.habit_rules.curves import support_curves
 from forefetch.habit_rules.trends import site_trends
-from forefetch.predict.model import Model
+from forefetch.mining.clicks import ClickCounts
 from forefetch.predict.route_listing import listing_of
 from forefetch.report.exclusions import Exclusions, exclusions_of
 from forefetch.report.lookup import lookup_of
 from forefetch.report.paths import main_paths, next_pages
 from forefetch.report.redaction import RouteNames, shown_urls
 from forefetch.traffic.dataset import Traffic
-from forefetch.traffic.routes.patterns import Route
-from forefetch.traffic.safety.judge import Judge
+from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.settings import REASON_TEXTS, Reason
 
 _MOST_ROUTES = 500
@@ -40,23 +39,22 @@ class Listings:
     lookup: dict[str, Any]
 
 
-def listings_of(model: Model, plan: RulePlan, traffic: Traffic, judge: Judge) -> Listings:
+def listings_of(clicks: ClickCounts, site: JudgedSite, plan: RulePlan, traffic: Traffic) -> Listings:
     frames = [
-        next_pages(model.clicks, model.facts, plan).with_columns(number=pl.col("page").rle_id()),
+        next_pages(clicks, site.facts, plan).with_columns(number=pl.col("page").rle_id()),
         main_paths(traffic),
         support_curves(traffic).with_columns(line=pl.struct("visitor", "url").rle_id()),
         site_trends(traffic),
     ]
     named = pl.col("^(page|url)$")
     urls = {url for frame in frames for column in frame.select(named) for url in column.drop_nulls().unique()}
-    shown = shown_urls(urls, judge)
+    shown = shown_urls(urls, site)
     pages, paths, habits, trends = (
         frame.with_columns(named.replace_strict(shown, default=None, return_dtype=pl.String))
         for frame in frames
     )
-    site_routes = judge.routes()
-    routes, names = listing_of(site_routes), RouteNames(judge, site_routes)
-    busiest = routes.head(_MOST_ROUTES).with_columns(earlier=_earlier_tier(plan, judge, site_routes))
+    routes, names = listing_of(site), RouteNames(site)
+    busiest = routes.head(_MOST_ROUTES).with_columns(earlier=_earlier_tier(plan, site))
     return Listings(
         routes=busiest.with_columns(pattern=pl.Series(map(names.shown, busiest["pattern"]), dtype=pl.String)),
         route_count=routes.height,
@@ -65,12 +63,14 @@ def listings_of(model: Model, plan: RulePlan, traffic: Traffic, judge: Judge) ->
         paths=paths.group_by("step", "page", "url", maintain_order=True).sum(),
         habits=habits,
         trends=trends,
-        excluded=exclusions_of(judge),
-        lookup=lookup_of(judge, plan, site_routes, names),
+        excluded=exclusions_of(site),
+        lookup=lookup_of(site, plan, names),
     )
 
 
-def _earlier_tier(plan: RulePlan, judge: Judge, routes: list[Route]) -> pl.Expr:
+def _earlier_tier(plan: RulePlan, site: JudgedSite) -> pl.Expr:
     tiers = {route.pattern: "on approach" for links in plan.eager.values() for route in links}
-    tiers |= {routes[route].pattern: "at once" for route in judge.route_of(plan.rules["url"]) if route >= 0}
+    tiers |= {
+        site.routes[route].pattern: "at once" for route in site.route_of(plan.rules["url"]) if route >= 0
+    }
     return pl.col("pattern").replace_strict(tiers, default=None, return_dtype=pl.String)

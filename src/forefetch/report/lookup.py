@@ -14,7 +14,7 @@ from forefetch.browser.rules.plan import RulePlan
 from forefetch.report.redaction import RouteNames
 from forefetch.traffic.facts import requests
 from forefetch.traffic.routes.patterns import Route, Slot, escaped
-from forefetch.traffic.safety.judge import Judge
+from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.redaction import HIDDEN, redacted
 from forefetch.traffic.safety.route_rules import UNPROVEN
 from forefetch.traffic.safety.settings import REASON_TEXTS, Reason
@@ -26,21 +26,21 @@ _TELLING_LENGTH = 5
 _NARROWEST_FIRST = (Slot.NONE, Slot.NUMBER, Slot.FILE, Slot.SLUG, Slot.TEXT)
 
 
-def lookup_of(judge: Judge, plan: RulePlan, site_routes: list[Route], names: RouteNames) -> dict[str, Any]:
+def lookup_of(site: JudgedSite, plan: RulePlan, names: RouteNames) -> dict[str, Any]:
     """What static/lookup.js reads. Routes are listed so that a URL takes the first that fits."""
     exported = {route.parts: route for route in plan.routes if names.is_whole(route.pattern)}
     others = sorted(
-        (route for route in site_routes if route.reason and names.is_whole(route.pattern)), key=_busiest
+        (route for route in site.routes if route.reason and names.is_whole(route.pattern)), key=_busiest
     )
     routes = sorted([*exported.values(), *others[:_MOST_EXCLUDED_ROUTES]], key=_precedence)
     eager_on = defaultdict(list)
     for page, links in plan.eager.items():
         for link in links:
             eager_on[link.parts].append(names.shown(page.pattern))
-    busiest = judge.facts.frame.filter("is_page").top_k(_MOST_URLS, by=[requests(), pl.col("url")])["url"]
-    urls = _public(pl.concat([busiest, plan.rules["page"], plan.rules["url"]]), judge)
+    busiest = site.facts.frame.filter("is_page").top_k(_MOST_URLS, by=[requests(), pl.col("url")])["url"]
+    urls = _public(pl.concat([busiest, plan.rules["page"], plan.rules["url"]]), site)
     patterns = (
-        names.shown(site_routes[route].pattern) if route >= 0 else None for route in judge.route_of(urls)
+        names.shown(site.routes[route].pattern) if route >= 0 else None for route in site.route_of(urls)
     )
     immediate = plan.rules.filter(pl.all_horizontal(pl.col("page", "url").is_in(urls.implode())))
     return {
@@ -57,16 +57,22 @@ def lookup_of(judge: Judge, plan: RulePlan, site_routes: list[Route], names: Rou
         "withheld": len(plan.routes) - len(exported),
         "exclusions": [_without(names.withheld, exclusion_pattern(each)) for each in plan.exclusions],
         "immediate": immediate.select("page", "url", pl.col("probability").round(3)).rows(),
-        "known": dict(zip(urls, zip(patterns, judge.reasons(urls), strict=True), strict=True)),
+        "known": dict(
+            zip(
+                urls,
+                zip(patterns, site.known("link").gather(site.facts.rows_of(urls)), strict=True),
+                strict=True,
+            )
+        ),
         "noRoute": REASON_TEXTS[int(Reason.NO_ROUTE)],
         "resembles": REASON_TEXTS[int(Reason.RESEMBLES)],
         "tracking": TRACKING_NAMES,
     }
 
 
-def _public(urls: pl.Series, judge: Judge) -> pl.Series:
+def _public(urls: pl.Series, site: JudgedSite) -> pl.Series:
     """Those that the report may name whole."""
-    shown = redacted(urls, judge.facts.frame, judge.hidden)
+    shown = redacted(urls, site.facts.frame, site.hidden)
     return pl.Series(sorted(url for url, text in shown.items() if url == text), dtype=pl.String)
 
 

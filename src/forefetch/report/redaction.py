@@ -9,7 +9,7 @@ import polars as pl
 
 from forefetch.report.terminal import printable
 from forefetch.traffic.routes.patterns import Route
-from forefetch.traffic.safety.judge import Judge
+from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.redaction import ADDRESS, HIDDEN, LEAST_ADDRESSES, redacted
 
 _LONGEST = 200
@@ -17,7 +17,7 @@ _WORD = re.compile("[^/?&=]+")
 _NON_ASCII = re.compile(r"(?:%[89a-f][0-9a-f])+", re.IGNORECASE)
 
 
-def shown_urls(urls: Iterable[str], site: Judge) -> dict[str, str]:
+def shown_urls(urls: Iterable[str], site: JudgedSite) -> dict[str, str]:
     """How each URL is to be shown."""
     shown = redacted(pl.Series(list(urls), dtype=pl.String), site.facts.frame, site.hidden)
     return {url: legible(text) for url, text in shown.items()}
@@ -30,13 +30,13 @@ class RouteNames:
     --min-addresses has let through.
     """
 
-    def __init__(self, site: Judge, routes: list[Route]) -> None:
-        words = _words_of(routes)
+    def __init__(self, site: JudgedSite) -> None:
+        words = _words_of(site.routes)
         self.withheld = {word for word in words if ADDRESS.search(unquote(word))}
         if site.rules.allow or site.rules.min_addresses < LEAST_ADDRESSES:
             least = max(site.rules.min_addresses, LEAST_ADDRESSES)
-            strict = Judge(site.facts, replace(site.rules, allow=(), min_addresses=least))
-            self.withheld |= words - _words_of(strict.routes())
+            strict = JudgedSite(site.facts, replace(site.rules, allow=(), min_addresses=least))
+            self.withheld |= words - _words_of(strict.routes)
 
     def shown(self, pattern: str) -> str:
         return legible(_WORD.sub(lambda word: HIDDEN if word[0] in self.withheld else word[0], pattern))

@@ -86,7 +86,7 @@ def on_a_small_cache(findings: Findings) -> Remark | None:
     claim = f"In {cache}, the proxy lifts hits from {before} to {after}, with {requests} origin requests."
     if ours["hit_rate"] - plain["hit_rate"] < _NOTABLE_GAIN:
         claim = f"Even in {cache}, prediction does not help: {after} hits, against {before} without."
-    detail = f"The origin sends {sent} bytes than under {plain['policy']}, the best plain policy here."
+    detail = f"The origin sends {sent} bytes than under {plain['policy']}, a plain policy."
     upper = trials.optimistic_hit_rate
     if upper is not None and upper > ours["hit_rate"] and percent(upper) != after:
         detail += f" If prefetches can arrive within the same logged second, hits reach {percent(upper)}."

@@ -22,15 +22,20 @@ from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.traffic.split import split
 
 LEAST_REQUESTS = 1000
+_MOST_SCORED = 10_000  # requests, unless all predictors are compared
 CASE_LENGTHS = tuple(f"cb{length}" for length in range(1, 6))
 STRATEGIES = ("popular", "markov", "longest-match", "most-confident", "blend")
 PLAIN_POLICIES = ("lru", "gd-size", "gdsf")
 POLICIES = (*PLAIN_POLICIES, "predictive-gdsf", "predictive-gdsf-prefetch", "forefetch", "unlimited")
 HEADLINE_SIZE = "1%"
+_FEW_POLICIES = ("gdsf", "forefetch")
 EXPIRY_POLICIES = ("gdsf", "warmer", "forefetch")
-_EXPIRY_RIVALS = ("refresh-ahead", "stale-while-revalidate")  # slow to tune, so tried at one lifetime
+_EXPIRY_RIVALS: tuple[str, ...] = (
+    "refresh-ahead",
+    "stale-while-revalidate",
+)  # slow to tune, so tried at one lifetime
 HEADLINE_LIFETIME = 600.0
-_USUAL_LIFETIMES = (60.0, HEADLINE_LIFETIME, 3600.0)
+_USUAL_LIFETIMES: tuple[float, ...] = (60.0, HEADLINE_LIFETIME, 3600.0)
 _LONGER_LIFETIMES = (*_USUAL_LIFETIMES[1:], 86400.0)
 _FEW_SIZES, _ALL_SIZES = ("0.1%", HEADLINE_SIZE, "10%"), ("0.1%", "0.3%", HEADLINE_SIZE, "3%", "10%")
 
@@ -39,6 +44,8 @@ _FEW_SIZES, _ALL_SIZES = ("0.1%", HEADLINE_SIZE, "10%"), ("0.1%", "0.3%", HEADLI
 class Trials:
     requests: int
     """How many were replayed, with the training part."""
+    full: bool = False
+    """Whether all predictors and policies were tried, and not only those that the advice rests on."""
     evaluation: Evaluation | None = None
     simulation: Simulation | None = None
     optimistic_hit_rate: float | None = None
@@ -66,26 +73,34 @@ class Trials:
         return self.expiry.row(by_predicate=headline & (pl.col("policy") == policy), named=True)
 
     def best_plain_run(self, cache_size: str = HEADLINE_SIZE) -> dict[str, Any]:
-        return max((self.run(name, cache_size) for name in PLAIN_POLICIES), key=lambda run: run["hit_rate"])
+        tried = PLAIN_POLICIES if self.full else ("gdsf",)
+        return max((self.run(name, cache_size) for name in tried), key=lambda run: run["hit_rate"])
 
 
-def run_trials(traffic: Traffic, sampled: bool, safety: SafetyRules) -> Trials:
-    requests = traffic.requests.height
-    if requests < LEAST_REQUESTS:
-        too_few = f"A fair trial takes {LEAST_REQUESTS:,} requests, and this log has {requests:,} to use."
-        return Trials(requests, no_evaluation=too_few, no_simulation=too_few)
+def run_trials(traffic: Traffic, sampled: bool, safety: SafetyRules, full: bool) -> Trials:
+    """Fit `blend` once, and try it and the caches that use it; with `full`, beside all their rivals."""
+    trials = Trials(traffic.requests.height, full)
+    if trials.requests < LEAST_REQUESTS:
+        too_few = (
+            f"A fair trial takes {LEAST_REQUESTS:,} requests, and this log has {trials.requests:,} to use."
+        )
+        return replace(trials, no_evaluation=too_few, no_simulation=too_few)
     try:
         parts = split(traffic)
     except ForefetchError as error:  # a clickstream whose last visit is most of it
-        return Trials(requests, no_evaluation=str(error), no_simulation=str(error))
+        return replace(trials, no_evaluation=str(error), no_simulation=str(error))
     training = TrainingPart(parts.train)
     # Fitting alters the counts for a while, so it ends before threads share them.
-    trials = Trials(requests, weights=training.reranker.stored())
+    trials = replace(trials, weights=training.reranker.stored())
     with ThreadPoolExecutor(1) as beside:
-        scoring = beside.submit(score, parts, training, CASE_LENGTHS + STRATEGIES)
+        if full:
+            scoring = beside.submit(score, parts, training, CASE_LENGTHS + STRATEGIES)
+        else:
+            scoring = beside.submit(
+                score, replace(parts, test=parts.test.rows(0, _MOST_SCORED)), training, ["blend"]
+            )
         if (traffic.requests["bytes"] > 0).any():
-            experiment = Sweep(parts, training, PolicySettings(), Origin(), safety)
-            trials = _with_caches(trials, experiment, _FEW_SIZES if sampled else _ALL_SIZES)
+            trials = _with_caches(trials, Sweep(parts, training, PolicySettings(), Origin(), safety), sampled)
         else:
             missing = "response sizes" if traffic.timed else "times or sizes"
             trials = replace(trials, no_simulation=f"The log has no {missing}, so no cache can be replayed.")
@@ -95,13 +110,18 @@ def run_trials(traffic: Traffic, sampled: bool, safety: SafetyRules) -> Trials:
         return replace(trials, no_evaluation=str(error))
 
 
-def _with_caches(trials: Trials, experiment: Sweep, sizes: tuple[str, ...]) -> Trials:
-    """All the runs are scored together, so that they share one pass of forecasts."""
-    grid = Grid(experiment, specs_of(POLICIES, None), sizes)
+def _with_caches(trials: Trials, experiment: Sweep, sampled: bool) -> Trials:
+    """The trials with their cache runs, which are scored together to share one pass of forecasts."""
+    if trials.full:
+        grid = Grid(experiment, specs_of(POLICIES, None), _FEW_SIZES if sampled else _ALL_SIZES)
+        lifetimes, rivals = _USUAL_LIFETIMES, _EXPIRY_RIVALS
+    else:
+        grid = Grid(experiment, specs_of(_FEW_POLICIES, None), [HEADLINE_SIZE])
+        lifetimes, rivals = (HEADLINE_LIFETIME,), ()
     expiring = [
         Run(spec, MAX_CAPACITY, origin=Origin(lifetime=lifetime))
-        for lifetime in ([None] if experiment.expiring else _USUAL_LIFETIMES)
-        for spec in specs_of(EXPIRY_POLICIES + _EXPIRY_RIVALS * (lifetime in (None, HEADLINE_LIFETIME)), None)
+        for lifetime in ([None] if experiment.expiring else lifetimes)
+        for spec in specs_of(EXPIRY_POLICIES + rivals * (lifetime in (None, HEADLINE_LIFETIME)), None)
     ]
     optimistic = _optimistic_runs(experiment)
     scores = iter(experiment.score([*grid.runs, *expiring, *optimistic]))
@@ -120,7 +140,11 @@ def _with_caches(trials: Trials, experiment: Sweep, sizes: tuple[str, ...]) -> T
 
 
 def _with_longer_lifetime(experiment: Sweep) -> dict[str, Any] | None:
-    """Pages get a usual lifetime above their commonest. Those never kept stay so, unless most are."""
+    """How a plain cache would do if pages were kept at least twice as long as most of them are now.
+
+    Pages that the cache never keeps are left so, unless that is the usual case. None if the log shows no
+    lifetimes, or they are long already.
+    """
     trace = experiment.trace
     logged, tested = trace.logged_lifetimes, trace.entry[trace.warm_up :]
     if logged is None or trace.is_page is None or not trace.pages_among(tested):

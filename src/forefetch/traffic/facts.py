@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.outcomes import SUCCESS
@@ -24,13 +25,14 @@ from forefetch.traffic.safety.response_rules import (
     observations,
 )
 from forefetch.traffic.safety.url_rules import holds_secret
-from forefetch.units import seconds
 
 _NAMES = pl.Schema({"key": pl.UInt64, "url": pl.String, "is_page": pl.Boolean})
 _FIELDS = (*SUMS, *LATEST, *EARLIEST, *SETS)
 _CRAWL_TIMES = ("last_refused", "last_missing", "last_public")
 _PLAIN_PATH = r"^[^?;@(]*$"  # no room for a session id or an e-mail address
 _MOST_POOLED = 20_000
+_LEAST_EVIDENCE, _LEAST_URLS = 1e-6, 0.01
+_NEARLY_ALL = 0.9
 _SAMPLE_URLS = 30_000  # enough to tell the slots of the URLs that are pruned
 
 
@@ -60,9 +62,11 @@ class UrlFacts:
     - how many of the successes were `named`, `signed_in` or `linked` (see `access`), how many were `timed`,
       and the `seconds` that those took; the largest `size`;
     - `first_seen` and `last_seen`, which are successes, and `last_gone`, the last sign that it has gone;
+      `last_failed`; and `last_stranger`, the last success of someone who was not signed in;
     - with bots included: `refusals` (401, 403 and temporary redirects), `last_refused`, `last_missing`, and
       `last_public`, the last sign that a search engine could see it;
-    - capped sets of `addresses` and `visitors`, as bits that identify nobody."""
+    - capped sets of `addresses` and `visitors`, as bits that identify nobody; `new_addresses` and
+      `new_visitors` hold the latest of them, and in time take their place."""
     tail: pl.DataFrame = field(default_factory=_no_tail)
     """The evidence of pruned URLs, pooled by route: `url` has stand-ins in its slots, for so many `urls`."""
     crawls: pl.DataFrame = field(default_factory=_no_crawls)
@@ -110,10 +114,16 @@ class UrlFacts:
         )
 
     def aged(self, factor: float) -> Self:
+        """With all counts multiplied by `factor`; but evidence of harm never fades to nothing."""
+        least = (_LEAST_EVIDENCE / requests()).clip(factor, 1.0)
+        sums = pl.col(SUMS) * pl.when(shows_harm()).then(least).otherwise(factor)
+        tail = self.tail.with_columns(sums, pl.col("urls") * factor)
         return replace(
             self,
-            frame=self.frame.with_columns(pl.col(SUMS) * factor),
-            tail=self.tail.with_columns(pl.col(*SUMS, "urls") * factor).filter(pl.col("urls") > 0.01),
+            frame=self.frame.with_columns(sums),
+            tail=tail.filter((pl.col("urls") > _LEAST_URLS) | shows_harm()).with_columns(
+                pl.col("urls").clip(_LEAST_URLS)
+            ),
             crawls=self.crawls.with_columns(pl.col("refusals") * factor),
         )
 
@@ -121,17 +131,31 @@ class UrlFacts:
         return replace(self, frame=self.frame.filter(pl.col("key").is_in(url_keys.cast(pl.UInt64).implode())))
 
     def pruned(self, max_rows: int) -> Self:
-        """The URLs with most successes; among equals, the latest. The rest still count for their routes."""
+        """The URLs with most successes; among equals, the latest. The rest still count for their routes.
+
+        A quarter of the room is held for pages that were served but show harm: forgotten, they could come
+        back as public ones.
+        """
         crawls = self.crawls
         if crawls.height > max_rows:
             crawls = crawls.top_k(max_rows, by=[pl.max_horizontal(_CRAWL_TIMES), "key"]).sort("key")
         if self.frame.height <= max_rows:
             return replace(self, crawls=crawls)
-        ranks = self.frame.select("key", "successes", "last_seen", requests())
-        best = ranks.top_k(max_rows, by=["successes", "last_seen", "requests", "key"])["key"]
+        order = ["successes", "last_seen", "requests", "key"]
+        ranks = self.frame.select(
+            *order[:2], requests(), "key", harm=shows_harm() & (pl.col("successes") > 0)
+        )
+        held = ranks.filter("harm").top_k(max_rows // 4, by=order)["key"]
+        best = ranks.top_k(max_rows, by=[pl.col("key").is_in(held.implode()), *order])["key"]
         is_kept = self.frame["key"].is_in(best.implode())
         tail = _by_route(self.frame.filter(~is_kept & tells_of_route()), self.tail)
         return replace(self, frame=self.frame.filter(is_kept), tail=tail, crawls=crawls)
+
+    def rows_of(self, urls: pl.Series) -> NDArray[np.int64]:
+        """The row of `frame` that has each URL, or -1."""
+        rows = self.frame.select("url").with_row_index("row")
+        found = urls.to_frame("url").join(rows, on="url", how="left", maintain_order="left")
+        return found["row"].cast(pl.Int64).fill_null(-1).to_numpy()
 
     def crawled(self) -> pl.DataFrame:
         """The pages that only search engines got, as rows of `tail` that count for next to no request."""
@@ -140,12 +164,6 @@ class UrlFacts:
         return rows.with_columns(
             successes=1e-6, last_seen=pages["last_public"], last_public=pages["last_public"]
         )
-
-    def present(self, max_age: str | float = "30d") -> pl.Series:
-        """The keys of URLs that succeeded within `max_age` of the end, and have not gone since."""
-        seen = pl.col("last_seen")
-        recent = seen >= self.end - seconds(max_age)
-        return self.frame.filter(pl.col("successes") > 0, recent, seen >= pl.col("last_gone"))["key"]
 
     @property
     def end(self) -> float:
@@ -161,6 +179,20 @@ def requests() -> pl.Expr:
 def tells_of_route() -> pl.Expr:
     """False for a URL that was never found: scanners and broken links ask for anything."""
     return requests() > pl.col("missing") * (1 + 1e-9)
+
+
+def shows_harm() -> pl.Expr:
+    """Whether a URL's responses show that it is private or that it acts, which its text may not tell.
+
+    Such evidence is kept however old it is. A stand-in for a secret says as much by its text.
+    """
+    successes, refused, missed = pl.col("successes"), pl.col("refusals") > 0, pl.col("last_missing")
+    return ~pl.col("url").str.contains("<secret-", literal=True) & pl.any_horizontal(
+        pl.col("writes") > successes,
+        refused & ((pl.col("redirects") > successes) | (pl.col("last_public") <= pl.col("last_refused"))),
+        (pl.col("signed_in") > _NEARLY_ALL * successes) & (pl.col("last_public") == 0),
+        missed.is_between("first_seen", "last_seen", closed="right") & (pl.col("last_public") <= missed),
+    )
 
 
 def pooled() -> list[pl.Expr]:

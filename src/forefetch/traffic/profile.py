@@ -1,12 +1,12 @@
 """The decisions about a log that no part of it can make alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 
 @dataclass(frozen=True)
 class SiteProfile:
-    """Computed once, from the log or a sample of whole visitors, and then applied to every part."""
+    """Made from the log or a sample of whole visitors, applied to all its parts, and revised by updates."""
 
     timed: bool = True
     """False for a clickstream."""
@@ -19,6 +19,8 @@ class SiteProfile:
     """Most requests came through Cloudflare's edge."""
     sites: tuple[str, ...] = ()
     """The sites in the log, busiest first, from the host field or else from referrers."""
+    other_share: float = field(default=0.0, compare=False)
+    """Where only referrers show several sites, the share of the traffic that is not the busiest one's."""
     absolute_urls: bool = False
     """The host field shows several sites, so URLs begin with http://host."""
     own_hosts: tuple[str, ...] = ()
@@ -37,6 +39,11 @@ class SiteProfile:
     @property
     def mixed(self) -> bool:
         return len(self.sites) > 1
+
+    @property
+    def mixed_names(self) -> str:
+        """The names of the sites, separated by spaces, if there are several."""
+        return " ".join(sorted(self.sites)) if self.mixed else ""
 
     @property
     def follows_referrers(self) -> bool:

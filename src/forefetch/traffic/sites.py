@@ -12,7 +12,7 @@ from forefetch.traffic.encoding.requests import EncodedRequests
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.urls import host_of, identities, is_search_engine, target_of
 
-# Below this share, a second name is a stray: a scanner's Host header, a mirror or a staging copy.
+# Below this share, a second name is no site: a scanner's Host header, a mirror or a staging copy.
 SITE_SHARE = 0.02
 NO_NAME = r"^(?:[0-9.]+|\[.*\]|[^.]*)(?::[0-9]+)?$"
 
@@ -31,14 +31,14 @@ def with_sites(profile: SiteProfile, log: EncodedRequests) -> SiteProfile:
     referring = set(referrals["host"])
     profile = replace(profile, has_referrers=bool(referring) and not _only_origins(referrals))
     if (requests["host"] != "").sum() * 2 <= requests.height:
-        return replace(profile, sites=_referring_sites(referrals), own_hosts=with_twins(referring))
+        return _by_referrers(profile, referrals, referring)
     sites = _logged_sites(requests.filter(pl.col("host") != ""))
     logged = set(log.host.values) - {""}
     nameless = set(log.host.values.filter(log.host.each(VALUE.str.contains(NO_NAME))))
     if (
         nameless.issuperset(sites) and referring and referring.isdisjoint(logged)
     ):  # the machines behind a site
-        return replace(profile, sites=_referring_sites(referrals), own_hosts=with_twins(referring | nameless))
+        return _by_referrers(profile, referrals, referring | nameless)
     if len(sites) > 1:
         return replace(profile, sites=sites, own_hosts=tuple(sorted(logged)), absolute_urls=True)
     return replace(profile, sites=sites, own_hosts=with_twins({*sites, *nameless, *(referring - logged)}))
@@ -113,13 +113,14 @@ def _own_referrals(log: EncodedRequests, rows: NDArray[np.int64], senders: Ids) 
 def _only_origins(referrals: pl.DataFrame) -> bool:
     """Under Referrer-Policy: origin, even the assets of other pages cite the home page."""
     at_home = referrals.filter("cites_home").height
-    strays = referrals.filter("embedded", ~pl.col("cites_last_page"))
-    return at_home >= 0.98 * referrals.height and strays.height >= 0.1 * referrals.height
+    of_other_pages = referrals.filter("embedded", ~pl.col("cites_last_page"))
+    return at_home >= 0.98 * referrals.height and of_other_pages.height >= 0.1 * referrals.height
 
 
-def _referring_sites(referrals: pl.DataFrame) -> tuple[str, ...]:
-    """The busier sites, leaving out other names of a site already listed."""
+def _by_referrers(profile: SiteProfile, referrals: pl.DataFrame, hosts: set[str]) -> SiteProfile:
+    """The profile with the busier sites that referrers show, less the other names of one already listed."""
     sites: dict[str, set[int]] = {}
+    shares = []
     for site, host, share in _busiest(referrals).iter_rows():
         if sites and share < SITE_SHARE:
             break
@@ -127,4 +128,5 @@ def _referring_sites(referrals: pl.DataFrame) -> tuple[str, ...]:
         urls = set(its["url"].unique()) | set(its["cited"].unique())
         if not any(len(urls & known) >= 0.9 * len(urls) for known in sites.values()):
             sites[host] = urls
-    return tuple(sites)
+            shares.append(share)
+    return replace(profile, sites=tuple(sites), other_share=sum(shares[1:]), own_hosts=with_twins(hosts))

@@ -1,19 +1,27 @@
-"""What a model lets go of: weight as time passes, pages long unseen, and its long tail."""
+"""What a model lets go of as time passes, so that it stays like one trained on the recent logs alone.
+
+Counts fade by a half-life. What is no count, such as a size or a set of addresses, gives way to newer
+evidence or lapses after `max_age`. Only evidence that a URL is private or acts waits for contrary evidence.
+"""
 
 from dataclasses import replace
 
 import polars as pl
 
 from forefetch.predict.model import Model
-from forefetch.traffic.facts import requests
+from forefetch.traffic.clock import DAY
+from forefetch.traffic.encoding.keys import stable_keys
+from forefetch.traffic.facts import UrlFacts, requests, shows_harm
 from forefetch.training.settings import TrainSettings
 from forefetch.training.totals import Totals
 from forefetch.units import seconds
 
 _FORGOTTEN = 0.1  # what is left of the requests of a URL that never succeeded, when it goes
+_TELLING_SUCCESSES = 3  # in one update, to say anew whether a URL is a page
 
 
 def aged(model: Model, factor: float) -> Model:
+    """The model with its counts multiplied by `factor`."""
     if factor == 1:
         return model
     return replace(
@@ -26,11 +34,19 @@ def aged(model: Model, factor: float) -> Model:
 
 
 def advanced(model: Model, new: Totals, settings: TrainSettings) -> Model:
-    """The model with its clock moved on to the end of the new traffic, and its counts aged to then."""
-    history, clock = model.history, new.clock
+    """The model made ready for new traffic: its clock moved to that traffic's end, and aged to then."""
+    history, clock, frame = (
+        model.history,
+        new.clock,
+        _giving_way(model.facts.frame, new.facts.frame, settings),
+    )
     if new.strays and history.end:  # they come after any outage that lay in the gap
-        gone = pl.col("last_gone").clip(upper_bound=model.clock().end + 0.5)
-        model = replace(model, facts=replace(model.facts, frame=model.facts.frame.with_columns(gone)))
+        frame = frame.with_columns(pl.col("last_gone").clip(upper_bound=model.clock().end + 0.5))
+    span = seconds(settings.max_age)
+    if settings.prune and clock.end // span > history.end // span:  # so a set covers one span or two
+        frame = frame.with_columns(addresses="new_addresses", visitors="new_visitors")
+        frame = frame.with_columns(pl.col("new_addresses", "new_visitors") * 0)
+    model = replace(model, facts=replace(model.facts, frame=frame))
     history = replace(history, half_life=settings.half_life_seconds)
     if clock.end <= history.end:
         return replace(model, history=history)
@@ -38,20 +54,83 @@ def advanced(model: Model, new: Totals, settings: TrainSettings) -> Model:
     return replace(model, history=replace(history, end=clock.end, lag=clock.lag, lag_since=clock.lag_since))
 
 
+def _giving_way(old: pl.DataFrame, new: pl.DataFrame, settings: TrainSettings) -> pl.DataFrame:
+    """The old facts, ready to merge with later ones that say another size or kind of a URL.
+
+    Merging keeps the largest size, and takes a URL for a page only if all parts do.
+    """
+    news = new.select("key", "is_page", "successes", "size", "last_seen")
+    both = old.join(news, on="key", how="left", suffix="_now", maintain_order="left")
+    size, gap = pl.col("size"), pl.col("last_seen_now") - pl.col("last_seen")
+    served_since = (gap > 0) & ((pl.col("size_now") > 1) | (size <= 1))  # a 304 shows neither size nor type
+    faded = size * pl.lit(settings.ageing(DAY)) ** (gap / DAY)
+    return both.with_columns(
+        size=pl.when(served_since).then(faded.ceil().cast(pl.Int64)).otherwise(size),
+        is_page=pl.when(served_since & (pl.col("successes_now") >= _TELLING_SUCCESSES))
+        .then("is_page_now")
+        .otherwise("is_page"),
+    ).select(old.columns)
+
+
 def without_stale(model: Model, max_age: str | float) -> Model:
     """Drop the counts of URLs with no success in `max_age`. Until then, a page that has gone can recover."""
     since, seen = model.history.end - seconds(max_age), pl.col("last_seen")
     sighted = pl.max_horizontal(seen, "last_gone")
     recent = (sighted >= since) | ((sighted == 0) & (requests() > _FORGOTTEN))
-    facts = replace(model.facts, frame=model.facts.frame.filter(recent))
-    kept = keeping(replace(model, facts=facts), facts.frame.filter(seen >= since)["key"])
+    frame = _lapsed(model.facts.frame.filter(recent | shows_harm()), since)
+    crawls = model.facts.crawls.filter(
+        (pl.max_horizontal("last_public", "last_missing") >= since)
+        | (pl.col("last_refused") > pl.col("last_public"))
+    )
+    facts = replace(model.facts, frame=frame, crawls=crawls)
+    kept = keeping(replace(model, facts=facts), frame.filter(seen >= since)["key"])
     # The estimate replays the latest views, and must pay for the rules that led to pages since gone.
-    replayed = pl.concat([facts.frame["key"], model.clicks.recent["key"]])
+    replayed = pl.concat([frame["key"], model.clicks.recent["key"]])
     return replace(kept, clicks=model.clicks.keeping(replayed))
 
 
+def _lapsed(frame: pl.DataFrame, since: float) -> pl.DataFrame:
+    """The facts of URLs that are still served, without what has not been seen again since that time."""
+
+    def lapsed(*times: str) -> pl.Expr:
+        return (pl.col("last_seen") >= since) & (pl.max_horizontal(times) < since)
+
+    public, signed_in = pl.col("last_public"), pl.col("signed_in")
+    # The refusals that a search engine's visit had overruled go with it.
+    overruled = (
+        lapsed("last_public")
+        & (public > 0)
+        & (public > pl.max_horizontal("last_refused", "last_missing") - DAY)
+    )
+    members_only = lapsed("last_stranger") & (signed_in > 0)
+    return frame.with_columns(
+        pl.col("refusals", "last_refused", "last_missing") * ~overruled,
+        public * ~lapsed("last_public"),
+        pl.col("failures") * ~lapsed("last_failed"),
+        pl.col("redirects") * ~(lapsed("last_gone") & (pl.col("refusals") == 0)),  # those were all permanent
+        signed_in=pl.when(members_only).then("successes").otherwise(signed_in),
+        named=pl.when(members_only & (pl.col("named") >= signed_in)).then("successes").otherwise("named"),
+    )
+
+
+def with_bare_names(model: Model, hosts: tuple[str, ...]) -> Model:
+    """A model of several sites as one of the site on these hosts, whose URLs are then named by their paths.
+
+    Its facts and clicks are kept. The counts of sequences hold only hashes of names, and are learned anew.
+    """
+
+    def renamed(frame: pl.DataFrame) -> pl.DataFrame:
+        parts = pl.col("url").str.extract_groups("^http://([^/]*)(/.*)$").struct
+        return frame.with_columns(url=pl.when(parts[0].is_in(hosts)).then(parts[1]).otherwise("url"))
+
+    frame = renamed(model.facts.frame)
+    keys = frame["key"], pl.Series(stable_keys(frame["url"]))
+    facts = replace(model.facts, frame=frame.with_columns(key=keys[1]), tail=renamed(model.facts.tail))
+    return replace(model, facts=UrlFacts.merge([facts]), clicks=model.clicks.with_keys(*keys))
+
+
 def pruned(model: Model, settings: TrainSettings) -> Model:
-    """Within the limits. Sequence counts already are, as they were pruned shard by shard."""
+    """The model within its limits. Sequence counts already are, as they were pruned shard by shard."""
     limit = settings.count_limit
     model = replace(model, clicks=model.clicks.pruned(limit), habits=model.habits.pruned(limit))
     model = replace(model, variables=model.variables.pruned(settings.variable_limit))
@@ -63,6 +142,7 @@ def pruned(model: Model, settings: TrainSettings) -> Model:
 
 
 def keeping(model: Model, keys: pl.Series) -> Model:
+    """The model with only the counts that lead to the URLs of these keys."""
     return replace(
         model,
         sequences=model.sequences.keeping(keys),

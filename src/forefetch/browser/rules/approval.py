@@ -1,61 +1,67 @@
-"""The URLs that the safety judge lets browsers be told of."""
-
-import math
-from dataclasses import replace
+"""The URLs that browsers may be told of, by the judge's stored verdicts."""
 
 import polars as pl
 
 from forefetch.mining.clicks import ClickCounts
-from forefetch.traffic.facts import UrlFacts, requests
-from forefetch.traffic.safety.judge import Judge
-from forefetch.traffic.safety.settings import Purpose, SafetyRules
+from forefetch.traffic.facts import requests
+from forefetch.traffic.safety.judgement import JudgedSite
+from forefetch.traffic.safety.settings import Purpose, Reason
+from forefetch.units import byte_size
 
 # Browsers escape other characters before they ask. Even escaped, 800 of these fit a line of a config.
 _WRITABLE = r"^/[!$-;=?-\[\]-~]*$"
 _LONGEST_URL = 800
 _VIEWS_TO_TELL = 100
 _UNWRITABLE = "is too long for a rule, or not as a browser would send it"
+_IS_WRITABLE = pl.col("url").str.contains(_WRITABLE) & (pl.col("url").str.len_bytes() <= _LONGEST_URL)
+# The facts do not say when a page began to answer like this.
+_UNDATED = (Reason.REDIRECTS, Reason.WRITES, Reason.FAILS, Reason.REFUSES, Reason.UNDER_PRIVATE)
 
 
-def verdicts(judge: Judge, purpose: Purpose) -> pl.DataFrame:
-    """Each URL's `key`, `url`, `is_page`, `size` and `requests`, and the `reason` against it or null."""
-    url = pl.col("url")
-    unwritable = ~url.str.contains(_WRITABLE) | (url.str.len_bytes() > _LONGEST_URL)
-    reason = pl.lit(judge.known(purpose)).fill_null(pl.when(unwritable).then(pl.lit(_UNWRITABLE)))
-    return judge.facts.frame.select("key", "url", "is_page", "size", requests(), reason=reason)
+def verdicts(site: JudgedSite, purpose: Purpose) -> pl.DataFrame:
+    """Each URL's `key`, `url`, `is_page`, `size` and `requests`, and the `reason` against it or null.
+
+    With them come its `route`, whether it is `linkable` by that route, and whether it is `hidden`.
+    """
+    reason = pl.lit(site.known(purpose)).fill_null(pl.when(~_IS_WRITABLE).then(pl.lit(_UNWRITABLE)))
+    judged = site.judgement.urls.select("route", "hidden", linkable=pl.col("link") == 0)
+    return site.facts.frame.select("key", "url", "is_page", "size", requests(), reason=reason).hstack(judged)
 
 
 def approved(judged: pl.DataFrame) -> pl.DataFrame:
+    """The `key`, `url` and `size` of those `verdicts` that have no reason against them."""
     return judged.filter(pl.col("reason").is_null()).select("key", "url", "size")
 
 
-def may_sign_in(judge: Judge) -> bool:
+def may_sign_in(site: JudgedSite) -> bool:
     """False only if the log is long enough to show a site with no sign-in, and does."""
-    return judge.shows_sign_in or judge.facts.frame.filter("is_page")["successes"].sum() < _VIEWS_TO_TELL
+    views = site.facts.frame.filter("is_page")["successes"].sum()
+    return site.judgement.shows_sign_in or views < _VIEWS_TO_TELL
 
 
-def approved_then(
-    counts: ClickCounts, later: pl.DataFrame, facts: UrlFacts, safety: SafetyRules
-) -> pl.DataFrame:
+def approved_then(counts: ClickCounts, later: pl.DataFrame, site: JudgedSite) -> pl.DataFrame:
     """The pages of `counts` that may have been approved when it ends, before the `later` views.
 
     Rules for pages that then went, broke or fell out of use waste fetches, and leaving them out with
-    hindsight would flatter the estimate. Redirects and failures are not dated, so those of a page that
-    lost visitors are all taken to have come later.
+    hindsight would flatter the estimate. So a page that lost visitors is taken to have broken only later.
     """
-    key, seen = pl.col("key"), pl.col("last_seen")
-    gone_before = (pl.col("last_gone") > seen) & (seen <= counts.counted_until)
-    kept_visitors = ~key.is_in(_deserted(counts.pages, later).implode())
-    frame = facts.keeping(counts.pages["key"]).frame.with_columns(
-        pl.col("redirects", "failures", "writes", "refusals", "last_refused", "last_missing") * kept_visitors,
-        last_gone=pl.when(gone_before).then(math.inf).otherwise(0.0),
-        last_seen=pl.lit(facts.end),
+    key, verdict = pl.col("key"), pl.col("verdict")
+    was_well = (
+        verdict.is_in([int(Reason.NONE), int(Reason.STALE)])
+        | ((verdict == int(Reason.GONE)) & (pl.col("last_seen") > counts.counted_until))
+        | (verdict.is_in(list(map(int, _UNDATED))) & key.is_in(_deserted(counts.pages, later).implode()))
     )
-    known = approved(verdicts(Judge(replace(facts, frame=frame), safety), "publish"))
+    frame = site.facts.frame.with_columns(verdict=site.judgement.urls["publish"])
+    known = frame.join(counts.pages, on="key", how="semi").filter(
+        was_well,
+        _IS_WRITABLE,
+        pl.col("size") <= min(byte_size(site.rules.max_size), 2**62),
+        pl.col("addresses").bitwise_count_ones() >= site.rules.min_addresses,
+    )
     forgotten = counts.pages.join(frame, on="key", how="anti").select(
         key, url=key.cast(pl.String), size=pl.lit(known["size"].median() or 0).cast(pl.Int64)
     )
-    return pl.concat([known, forgotten])
+    return pl.concat([known.select(forgotten.columns), forgotten])
 
 
 def _deserted(pages: pl.DataFrame, later: pl.DataFrame) -> pl.Series:

@@ -21,9 +21,8 @@ from forefetch.browser.rules.replay import THRESHOLDS
 from forefetch.browser.rules.tiers import NO_LEVEL, Selection, replay_tiers
 from forefetch.mining.clicks import ClickCounts
 from forefetch.mining.page_views import Timing
-from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.routes.patterns import Route
-from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.units import seconds
 
 LEAST_CLICKS, LEAST_PEOPLE = 100, 20
@@ -40,11 +39,10 @@ class EarlierTiers(NamedTuple):
 
 def earlier_tiers(
     clicks: ClickCounts,
-    facts: UrlFacts,
+    site: JudgedSite,
     pages: pl.DataFrame,
     links: SafeLinks,
     options: RuleOptions,
-    safety: SafetyRules,
     objection: str | None,
     fetches_early: bool,
 ) -> EarlierTiers:
@@ -53,8 +51,10 @@ def earlier_tiers(
     Unless the host `fetches_early`, the estimate is of links fetched as they are pressed.
     """
 
+    safety = site.rules
+
     def learned(counts: ClickCounts, later: pl.DataFrame) -> pl.DataFrame:
-        then = approved_then(counts, later, facts, safety)
+        then = approved_then(counts, later, site)
         since = counts.counted_until - seconds(safety.max_age)
         rules = candidates.next_pages(counts, then, options, safety.min_addresses, since)
         still = pages["key"].implode()
@@ -75,7 +75,7 @@ def earlier_tiers(
     objection = objection or _too_little(figures)
     refusal = objection or _no_gain(figures, options.budget)
     selection = Selection() if objection else tuning.select(options.budget, with_immediate=not refusal)
-    signed_in = links.signed_in_share(facts)
+    signed_in = links.signed_in_share(site.facts)
     figures = replace(
         figures,
         choices=choices(held_out, selection, fetches_early * (1 - (signed_in or 0)), figures.views),

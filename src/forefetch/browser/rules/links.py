@@ -14,7 +14,6 @@ from forefetch.mining import address_sketch
 from forefetch.mining.clicks import ClickCounts
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.routes.patterns import Route, example_of
-from forefetch.traffic.safety.judge import Judge
 
 NO_ROUTE = -1
 _SAMPLES = 3  # URLs of a route that the site is asked for before the route is given up
@@ -33,16 +32,13 @@ class SafeLinks:
     """A URL of each of those routes, by which the site can be asked whether strangers see it."""
 
     @classmethod
-    def of(cls, judge: Judge, pages: pl.DataFrame, hidden: frozenset[str]) -> Self:
-        """From `pages` (`key`, `url`, `reason` against naming it), most requested first.
+    def of(cls, routes: list[Route], pages: pl.DataFrame, hidden: frozenset[str]) -> Self:
+        """From all of a site's routes, and the `verdicts` on publishing its pages, most requested first.
 
         A route is left out if the site refused a stranger all of its samples, as `hidden` lists.
         """
-        routes = judge.routes("link")
         safe = [number for number, route in enumerate(routes) if route.reason is None]
-        pages = pages.with_columns(route=judge.route_of(pages["url"])).filter(pl.col("route").is_in(safe))
-        linkable = judge.facts.frame["key"].filter(judge.known("link").is_null())
-        pages = pages.with_columns(linkable=pl.col("key").is_in(linkable.implode()))
+        pages = pages.filter(pl.col("route").is_in(safe))
         tried = pages.filter("linkable").sort(pl.col("reason").is_not_null(), maintain_order=True)
         tried = tried.group_by("route", maintain_order=True).head(_SAMPLES).select("route", "url")
         # A route without a slot names its URL, also where only crawlers asked for that.

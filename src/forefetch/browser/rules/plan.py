@@ -1,4 +1,4 @@
-"""Rules for a site, from a model's clicks and facts: one for every safe route, and earlier ones that pay."""
+"""Rules for a site, from its clicks and verdicts: one for every safe route, and earlier ones that pay."""
 
 from dataclasses import dataclass
 
@@ -11,11 +11,10 @@ from forefetch.browser.rules.estimate import Estimate
 from forefetch.browser.rules.links import SafeLinks
 from forefetch.browser.rules.options import RuleOptions
 from forefetch.mining.clicks import ClickCounts
-from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.routes.patterns import Route
 from forefetch.traffic.safety.exclusions import Exclusion
-from forefetch.traffic.safety.judge import Judge
-from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.traffic.safety.judgement import JudgedSite
+from forefetch.traffic.safety.redaction import without_private_names
 
 _NO_PRELOADS = pl.Schema(dict.fromkeys(("page", "url", "destination"), pl.String))
 _LEAST_ROUTED = 20
@@ -41,9 +40,15 @@ class RulePlan:
     refusal: str | None  # why there are no immediate rules, as a sentence
     pages: list[str]  # every page that may be published, most requested first
     samples: list[str]  # a page of each route
-    excluded: pl.DataFrame  # `url`, `is_page`, `requests`, `reason` of all others, most requested first
+    refused: pl.DataFrame  # `excluded` with its private names, which are marked as `hidden`
     mixed_sites: tuple[str, ...]  # with several sites in the log, nothing is published
     client_routed: bool  # most clicks fetch data and not pages, so rules do not apply to them
+
+    @property
+    def excluded(self) -> pl.DataFrame:
+        """The `url`, `is_page`, `requests` and `reason` of what is not in `pages`, most requested first."""
+        names = without_private_names(self.refused["url"], self.refused["hidden"])
+        return self.refused.with_columns(url=names).drop("hidden")
 
     def next_pages(self) -> dict[str, list[str]]:
         return dict(self.rules.group_by("page", maintain_order=True).agg("url").iter_rows())
@@ -60,36 +65,32 @@ class RulePlan:
 
 def plan_rules(
     clicks: ClickCounts,
-    facts: UrlFacts,
+    site: JudgedSite,
     options: RuleOptions | None = None,
-    safety: SafetyRules | None = None,
     hidden: frozenset[str] = frozenset(),
-    judge: Judge | None = None,
 ) -> RulePlan:
     """Choose the rules for a budget, and estimate them on the page views that choosing never saw.
 
-    `hidden` are URLs that the site did not show to a stranger. A caller that has a `judge` of these facts
-    and safety rules saves the time of making another.
+    `hidden` are URLs that the site did not show to a stranger.
     """
-    options, safety = options or RuleOptions(), safety or SafetyRules()
-    judge, sites = judge or Judge(facts, safety), tuple(clicks.mixed_sites.split())
-    judged = verdicts(judge, "publish").sort("requests", "url", descending=[True, False])
+    options, sites = options or RuleOptions(), tuple(clicks.mixed_sites.split())
+    judged = verdicts(site, "publish").sort("requests", "url", descending=[True, False])
     judged = judged.with_columns(
         pl.col("reason").fill_null(pl.when(pl.col("url").is_in(hidden)).then(pl.lit(_NOT_FOR_STRANGERS)))
     )
-    links = SafeLinks.of(judge, judged.filter("is_page"), hidden)
-    early = options.sees_cookies or not may_sign_in(judge)
+    links = SafeLinks.of(site.routes, judged.filter("is_page"), hidden)
+    early = options.sees_cookies or not may_sign_in(site)
     objection = _mixed(sites) if sites else None if early else _CANNOT_TELL
-    tiers = earlier_tiers(clicks, facts, approved(judged), links, options, safety, objection, early)
+    tiers = earlier_tiers(clicks, site, approved(judged), links, options, objection, early)
     pages = approved(judged).clear() if sites else approved(judged)
-    excluded, preloads = judged.drop_nulls("reason"), _NO_PRELOADS.to_frame()
+    preloads = _NO_PRELOADS.to_frame()
     if options.preload:
-        assets = approved(verdicts(judge, "preload")).filter(~pl.col("url").is_in(hidden))
-        preloads = candidates.preloads(clicks, pages, assets, options, safety.min_addresses)
+        assets = approved(verdicts(site, "preload")).filter(~pl.col("url").is_in(hidden))
+        preloads = candidates.preloads(clicks, pages, assets, options, site.rules.min_addresses)
     return RulePlan(
         *tiers[:2],
         routes=[] if sites else list(links.routes.values()),
-        exclusions=[] if sites else judge.exclusions(),
+        exclusions=[] if sites else site.exclusions,
         fetches_early=early,
         preloads=preloads,
         options=options,
@@ -97,7 +98,7 @@ def plan_rules(
         refusal=tiers.refusal,
         pages=pages["url"].to_list(),
         samples=[] if sites else links.samples,
-        excluded=excluded.select(judge.names(excluded["url"]).alias("url"), "is_page", "requests", "reason"),
+        refused=judged.drop_nulls("reason").select("url", "is_page", "requests", "reason", "hidden"),
         mixed_sites=sites,
         client_routed=clicks.routed > max(clicks.total(), _LEAST_ROUTED),
     )

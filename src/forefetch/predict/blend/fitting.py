@@ -19,7 +19,8 @@ from forefetch.predict.blend.optimiser import Soap
 from forefetch.predict.blend.reader import CHUNK, FeatureReader
 from forefetch.predict.blend.reranker import Network, Reranker, Targets
 
-SAMPLE_REQUESTS = 80_000
+SAMPLE_REQUESTS = 40_000  # to adapt a fitted network to a site
+_REQUESTS_FROM_SCRATCH = 80_000
 _PER_VISIT = 2000  # requests in the sample, so that one visit cannot fill it
 _PERIODS, _WIDE_PERIODS = 8, 4  # in the last ones, the longlists may be described too
 _LONG_TAIL = 0.25  # they are, if the shortlist misses this share of the requests
@@ -30,6 +31,7 @@ _WARM_UP = 15
 _FETCH_SECONDS = 0.11  # the least time in which a prefetch can arrive
 _STEPS = {SHORTLIST: (500, 192), LONGLIST: (350, 128)}  # the most steps, and requests in each
 _EPOCHS, _RATE, _LONG_RATE, _DECAY = 6, 0.03, 0.01, 0.08
+_ADAPTING = (0.015, 2, 300)  # the learning rate, the passes over the sample, and the most steps
 
 
 class Examples:
@@ -62,13 +64,18 @@ class Examples:
         targets = self._targets(self._shortlists.item[max(self._noted - latest, 0) : self._noted])
         return 1 - int(targets.next.sum()) / max(int(targets.went_on.sum()), 1)
 
+    def shortlists(self) -> tuple[Features, Targets]:
+        """The shortlist after each noted event, and which of its guesses came true."""
+        shortlists = self._shortlists.rows(slice(self._noted))
+        return shortlists, self._targets(shortlists.item)
+
     def fit(self, reranker: Reranker, rate: float = 1.0, epochs: int = _EPOCHS) -> None:
         """Improve the reranker; `rate` is a share of the learning rate of a fit from scratch."""
         if not self._noted:
             return
-        shortlists = self._shortlists.rows(slice(self._noted))
+        shortlists, targets = self.shortlists()
         with one_thread():
-            _descend(reranker.short, shortlists, self._targets(shortlists.item), rate * _RATE, epochs)
+            descend(reranker.short, shortlists, targets, rate * _RATE, epochs)
             if self._wide:
                 self._fit_long(reranker, shortlists.rows(slice(-self._wide, None)))
 
@@ -82,7 +89,7 @@ class Examples:
             )
         targets, answered = self._targets(longlists.item), self._targets(np.vstack(settled)).next.any(axis=1)
         reranker.long = Network(reranker.short.weights)
-        _descend(reranker.long, longlists, targets._replace(went_on=targets.went_on & ~answered), _LONG_RATE)
+        descend(reranker.long, longlists, targets._replace(went_on=targets.went_on & ~answered), _LONG_RATE)
 
     def _targets(self, guesses: NDArray[np.int32]) -> Targets:
         """What came of the guesses after the latest events."""
@@ -108,24 +115,23 @@ class Examples:
         )
 
 
-def fit(
-    reranker: Reranker,
+def examples_of(
     ngrams: NgramCounts,
     requests: pl.DataFrame,
-    rate: float = 1.0,
+    most: int = _REQUESTS_FROM_SCRATCH,
     trends: Trends | None = None,
     *,
     learning: bool = False,
-    wide: bool = True,
-) -> None:
-    """Improve the reranker on the latest visits of requests that `ngrams` has counted, given in time order.
+    wide: bool = False,
+) -> Examples:
+    """Examples to fit on: about `most` of the latest requests that `ngrams` has counted, given in time order.
 
-    Those visits are taken out of the counts, or these would give the answers away, and then replayed. So
+    Their visits are taken out of the counts, or these would give the answers away, and then replayed. So
     `ngrams` is of no further use. In every other period the counts stand still, as a saved model's do, unless
-    the reranker is only for counts that go on `learning`. Without `wide`, it is only for the shortlist.
+    the reranker is only for counts that go on `learning`. With `wide`, longlists are described too.
     `trends` are counted afresh; those given may only know when URLs were first seen.
     """
-    visitor, sampled = requests["visitor"].to_numpy(), _latest_visits(requests["visit"].to_numpy())
+    visitor, sampled = requests["visitor"].to_numpy(), _latest_visits(requests["visit"].to_numpy(), most)
     returning = np.isin(visitor, visitor[sampled], kind="table")
     before = (np.arange(len(sampled)) < sampled.argmax()) if len(sampled) else sampled
     trends = trends or Trends()
@@ -149,15 +155,34 @@ def fit(
             if first + step < size:
                 recent = ngrams.learn(batch, 1.0, recent)
                 trends.learn(batch, ngrams.traits)
-    examples.fit(reranker, rate)
+    return examples
 
 
-def _latest_visits(visit: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """Mark about `SAMPLE_REQUESTS` requests: those of the visits that began last."""
+def adapted(
+    weights: Sequence[float],
+    ngrams: NgramCounts,
+    requests: pl.DataFrame,
+    trends: Trends | None = None,
+    rate: float = 1.0,
+) -> Reranker:
+    """The network of these weights, fitted further on a bounded sample; see `examples_of` for the rest.
+
+    `rate` is a share of the usual learning rate.
+    """
+    reranker = Reranker(Reranker(weights).short.weights.tolist())
+    if requests.height:
+        shortlists = examples_of(ngrams, requests, SAMPLE_REQUESTS, trends).shortlists()
+        with one_thread():
+            descend(reranker.short, *shortlists, rate * _ADAPTING[0], *_ADAPTING[1:])
+    return reranker
+
+
+def _latest_visits(visit: NDArray[np.int32], most: int) -> NDArray[np.bool_]:
+    """Mark about `most` requests: those of the visits that began last."""
     in_order = pl.Series(visit).unique(maintain_order=True).to_numpy()[::-1]
     given = np.minimum(np.bincount(visit), _PER_VISIT)[in_order]
     chosen = np.zeros(int(visit.max(initial=0)) + 1, np.bool_)
-    chosen[in_order[np.cumsum(given) - given < SAMPLE_REQUESTS]] = True
+    chosen[in_order[np.cumsum(given) - given < most]] = True
     sampled = chosen[visit]
     places = pl.DataFrame({"visit": visit[sampled]}).select(pl.int_range(pl.len()).over("visit"))
     sampled[sampled] = places.to_series().to_numpy() < _PER_VISIT
@@ -186,13 +211,19 @@ def _draw(packed: NDArray[np.uint8], rows: NDArray[np.int64], values: NDArray[np
             target[index] = np.float32(source[index]) * np.float32(1 / _PER_UNIT)
 
 
-def _descend(
-    network: Network, features: Features, targets: Targets, rate: float, epochs: int = _EPOCHS
+def descend(
+    network: Network,
+    features: Features,
+    targets: Targets,
+    rate: float,
+    epochs: int = _EPOCHS,
+    most_steps: int | None = None,
 ) -> None:
+    """Improve the network's weights by gradient descent on random batches of the examples."""
     size, places = features.item.shape
-    most_steps, largest = _STEPS[places]
+    usual_steps, largest = _STEPS[places]
     batch = min(max(size // 40, 32), largest)
-    steps = min(most_steps, -(-size * epochs // batch))
+    steps = min(most_steps or usual_steps, -(-size * epochs // batch))
     random = np.random.default_rng(0)
     order = np.concatenate([random.permutation(size) for _ in range(-(-steps * batch // size))])
     optimisers = [Soap(matrix) for matrix in network.matrices]

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -23,6 +25,13 @@ _FIRST, _SECOND = 32, 16  # hidden units
 _SOON_WEIGHT = 0.25  # of the near future's errors against the next request's
 _SHAPES = ((GUESS_FEATURES, _FIRST), (VISIT_FEATURES, _FIRST), (_FIRST, _SECOND), (3, _SECOND))
 _ENDS = tuple(accumulate(map(math.prod, _SHAPES)))
+
+
+@cache
+def shipped_weights() -> tuple[float, ...]:
+    """A network fitted to many public logs, from which the fit to a site begins."""
+    with files("forefetch.predict.blend").joinpath("weights.npy").open("rb") as file:
+        return tuple(np.load(file).tolist())
 
 
 class Chances(NamedTuple):

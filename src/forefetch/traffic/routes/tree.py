@@ -1,6 +1,6 @@
 """A site's routes as a tree of literal parts and slots: learning it, and finding the route of URLs."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -36,14 +36,14 @@ class RouteTree:
         self._keys = np.append(keys[self._order], np.iinfo(np.int64).max)
 
     @classmethod
-    def learn(cls, urls: pl.Series, served: ArrayLike = True, weights: ArrayLike = 1.0) -> Self:
+    def learn(cls, urls: pl.Series | Segments, served: ArrayLike = True, weights: ArrayLike = 1.0) -> Self:
         """The routes of distinct URLs. Only those that were `served` are evidence of a slot.
 
         A URL with stand-ins has the weight of the URLs that it stands for.
         """
-        cut = segments_of(urls)
-        served, weights = (np.broadcast_to(column, len(urls)) for column in (served, weights))
-        nodes, edges = np.zeros(len(urls), np.int64), _EDGES.to_frame()
+        cut = urls if isinstance(urls, Segments) else segments_of(urls)
+        served, weights = (np.broadcast_to(column, len(cut.starts)) for column in (served, weights))
+        nodes, edges = np.zeros(len(cut.starts), np.int64), _EDGES.to_frame()
         rows = np.flatnonzero((cut.lengths > 0) & (cut.lengths <= MOST_PARTS))
         whole, contexts = rows, pl.Series([""])
         for level in cut.levels():
@@ -62,11 +62,11 @@ class RouteTree:
     def __len__(self) -> int:
         return len(self.ends)
 
-    def match(self, urls: pl.Series, among: Mask | None = None) -> Ids:
+    def match(self, urls: pl.Series | Segments, among: Mask | None = None) -> Ids:
         """The route of each URL, or -1. `among` says which routes may be chosen."""
         eligible = pick(np.ones(len(self), np.bool_) if among is None else among, self._route_of_node, False)
-        cut = segments_of(urls)
-        routes = np.full(len(urls), -1, np.int32)
+        cut = urls if isinstance(urls, Segments) else segments_of(urls)
+        routes = np.full(len(cut.starts), -1, np.int32)
         options = self._options(cut.distinct)
         rows = np.flatnonzero(cut.lengths > 0)
         nodes = np.zeros(len(rows), np.int64)
@@ -108,6 +108,11 @@ class RouteTree:
         places = self._labels.search_sorted(labels).clip(0, len(self._labels) - 1)
         known = (self._labels.gather(places) == labels).fill_null(False).to_numpy()
         return np.where(known, places.to_numpy().astype(np.int64), -1)
+
+
+def some_of(cut: Segments, rows: NDArray[Any]) -> Segments:
+    """Some of the URLs that were cut, without cutting them again."""
+    return cut._replace(starts=cut.starts[rows], lengths=cut.lengths[rows])
 
 
 def _steps(

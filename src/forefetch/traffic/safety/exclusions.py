@@ -8,6 +8,7 @@ import polars as pl
 
 from forefetch.traffic.routes.patterns import Part, Parts, escaped
 from forefetch.traffic.routes.segments import parts_of
+from forefetch.traffic.routes.tree import some_of
 from forefetch.traffic.safety.privacy import PrivatePaths
 from forefetch.traffic.safety.reserved import reserved_patterns
 from forefetch.traffic.safety.route_rules import UNPROVEN, RouteTable
@@ -113,13 +114,12 @@ def _unsafe_members(
     Gives each `url` with its own `route`, that `wide` route, and the `depth` of its private path.
     """
     verdict, route = pl.col("verdict"), pl.col("route")
-    rows = table.members.with_columns(verdict=members).filter(route >= 0)
+    rows = table.members.with_columns(verdict=members).with_row_index("row").filter(route >= 0)
     only_moved = (verdict == int(Reason.REDIRECTS)) & (pl.col("refusals") == 0)
     closed = ~np.isin(routes[rows["route"].to_numpy()], _UNJUDGED)
     rows = rows.filter(~verdict.is_in(list(map(int, _HARMLESS))) | pl.lit(pl.Series(closed)), ~only_moved)
-    rows = rows.with_columns(wide=table.tree.match(rows["url"], among=routes == 0)).filter(
-        pl.col("wide") >= 0
-    )
+    wide = table.tree.match(some_of(table.cut, rows["row"].to_numpy()), among=routes == 0)
+    rows = rows.with_columns(wide=wide).filter(pl.col("wide") >= 0)
     rows = rows.sort(
         verdict.is_in(list(map(int, _ONLY_WASTEFUL))), -pl.col("successes") - pl.col("refusals"), "url"
     )

@@ -1,8 +1,9 @@
 """The one judge of whether a URL may be fetched ahead or published.
 
 `url_rules` reads the URL, `response_rules` weighs its own responses, `privacy` those of the paths above it,
-and `route_rules` those of its route. `Judge` puts them together for a finished period. `PointInTimeFilter`
-and `OnlineSafetyFilter` keep each URL's own record up to date, and ask a `Judge` of the past for the rest.
+and `route_rules` those of its route. `Judge` puts them together for a finished period, and `judgement` stores
+what it says. `PointInTimeFilter` and `OnlineSafetyFilter` keep each URL's own record up to date, and ask a
+`Judge` of the past for the rest.
 """
 
 from functools import cached_property
@@ -15,12 +16,15 @@ from forefetch.traffic import kinds
 from forefetch.traffic.encoding.dictionary import Ids, Mask, pick
 from forefetch.traffic.facts import UrlFacts, records_of, requests, tells_of_route
 from forefetch.traffic.routes.patterns import Route
+from forefetch.traffic.routes.segments import Segments, segments_of
+from forefetch.traffic.routes.tree import some_of
 from forefetch.traffic.safety.exclusions import Exclusion, exclusions_of
 from forefetch.traffic.safety.privacy import PrivatePaths, kinds_of_urls
-from forefetch.traffic.safety.redaction import redacted, shown_pattern
+from forefetch.traffic.safety.redaction import shown_pattern, without_private_names
 from forefetch.traffic.safety.response_rules import (
     COUNTS,
     RECORD,
+    Kinds,
     Records,
     limits_for,
     privacy_verdicts,
@@ -28,13 +32,21 @@ from forefetch.traffic.safety.response_rules import (
 )
 from forefetch.traffic.safety.route_rules import RouteTable, first_reason
 from forefetch.traffic.safety.settings import REASON_TEXTS, Purpose, Reason, SafetyRules, is_public
-from forefetch.traffic.safety.url_rules import UrlVerdicts, Verdicts, is_denied, random_urls, url_verdicts
+from forefetch.traffic.safety.url_rules import (
+    UrlVerdicts,
+    Verdicts,
+    is_denied,
+    url_verdicts,
+    url_verdicts_for,
+)
 from forefetch.traffic.urls import identities
 
 _SIGN_IN = (
     r"(?i-u:log[-_]?(?:in|out)|sign[-_]?(?:in|out|up)|/wp-admin/"
     r"|/(?:(?:my-?)?account|cart|basket|checkout)\b)"
 )
+# Purposes for which the text of a URL says the same as for another.
+_READ_AS: dict[Purpose, Purpose] = {"publish": "link", "personal": "cache"}
 
 
 class Judge:
@@ -42,25 +54,53 @@ class Judge:
 
     def __init__(self, facts: UrlFacts, rules: SafetyRules | None = None) -> None:
         self.facts, self.rules = facts, rules or SafetyRules()
-        self._texts: dict[Purpose, UrlVerdicts] = {}
+        known = facts.frame.with_columns(urls=1.0, member=tells_of_route())
+        others = (part.with_columns(member=True) for part in (facts.crawled(), facts.tail))
+        # All the evidence: the URLs that people requested, those only crawled, and those pooled by route.
+        self._rows = pl.concat([known.select(*facts.tail.columns, "member"), *others])
+        self._known, self._is_member = slice(known.height), self._rows["member"].to_numpy()
         self._route_verdicts: dict[Purpose, tuple[Verdicts, Verdicts]] = {}
 
     def known(self, purpose: Purpose) -> pl.Series:
         """For each row of `facts.frame`, why its URL is excluded, or null."""
-        frame = self.facts.frame
-        verdicts = self._verdicts(frame["url"], self._text(purpose), records_of(frame), purpose)
-        return REASON_TEXTS.gather(verdicts)
+        return REASON_TEXTS.gather(self.known_verdicts(purpose))
+
+    def known_verdicts(self, purpose: Purpose) -> Verdicts:
+        """The same as `Reason` codes."""
+        rows = self._known
+        text = UrlVerdicts._make(column[rows] for column in self._text(purpose))
+        evidence = text, self._kinds[rows], self._context[rows], self._records[rows]
+        if purpose == "link":
+            return self._by_route(self.known_routes, *evidence, purpose)
+        return self._by_url(*evidence, purpose)
+
+    @cached_property
+    def known_routes(self) -> Ids:
+        """`route_of` each row of `facts.frame`."""
+        return self.table.match(some_of(self._cut, np.arange(self._known.stop)), self._of_routes("link")[0])
+
+    @cached_property
+    def known_hidden(self) -> Mask:
+        """`hidden` for each row of `facts.frame`."""
+        hidden: Mask = (self._own_privacy != 0) | self._hidden_by_name[self._known]
+        return hidden
 
     def reasons(self, urls: pl.Series, purpose: Purpose = "link") -> pl.Series:
         """Why each URL is excluded, or null. One that was never requested inherits its route's verdict."""
         urls = identities(urls.cast(pl.String).fill_null(""))
-        rows = self._rows_of(urls)
+        rows = self.facts.rows_of(urls)
         records = np.zeros(len(urls), RECORD)
-        records[rows >= 0] = records_of(self.facts.frame[rows[rows >= 0]])
+        records[rows >= 0] = self._records[rows[rows >= 0]]
         known = self.facts.frame["is_page"].gather(pl.Series(rows).replace(-1, None))
         pages = pl.select(pl.coalesce(known, kinds.is_page(pl.lit(urls)))).to_series()
         text = url_verdicts(urls, pages, purpose, self.rules)
-        return REASON_TEXTS.gather(self._verdicts(urls, text, records, purpose))
+        if purpose == "link":
+            return REASON_TEXTS.gather(self.inherited(urls, text, records, purpose)[0])
+        url_kinds, context = kinds_of_urls(urls, text.random), self.context(urls, text.suspect)
+        verdicts = self._by_url(text, url_kinds, context, records, purpose)
+        if (rows < 0).any() and not is_public(purpose):
+            verdicts = np.where(rows < 0, self.inherited(urls, text, records, purpose)[0], verdicts)
+        return REASON_TEXTS.gather(verdicts)
 
     def link_reasons(self, urls: pl.Series) -> pl.Series:
         """`reasons` for a few links, with those that browsers leave alone because an exclusion fits them."""
@@ -88,7 +128,8 @@ class Judge:
 
     def route_of(self, urls: pl.Series) -> Ids:
         """The id of the route that decides about a link to each URL, or -1."""
-        return self.table.match(identities(urls.cast(pl.String).fill_null("")), self._of_routes("link")[0])
+        cut = segments_of(identities(urls.cast(pl.String).fill_null("")))
+        return self.table.match(cut, self._of_routes("link")[0])
 
     def exclusions(self) -> list[Exclusion]:
         """What browsers must not fetch although it fits an approved route. They reveal no private name."""
@@ -97,15 +138,8 @@ class Judge:
 
     def hidden(self, urls: pl.Series) -> Mask:
         """Whether each URL is private or denied, so that no output may name it."""
-        own = pick(self._own_privacy, self._rows_of(urls), 0)
-        hidden: Mask = (own != 0) | (self.privacy.verdicts(urls) != 0) | is_denied(urls, self.rules)
-        return hidden | self.privacy.mentions(urls)
-
-    def names(self, urls: pl.Series) -> pl.Series:
-        """The URLs as they may be shown to their site's operator: whole, unless they are hidden."""
-        rows = np.flatnonzero(self.hidden(urls))
-        shown = redacted(urls.gather(rows), self.facts.frame, self.hidden)
-        return urls.clone().scatter(rows, urls.gather(rows).replace_strict(shown, return_dtype=pl.String))
+        hidden: Mask = pick(self._own_privacy != 0, self.facts.rows_of(urls), False)
+        return hidden | self._names_private(urls, self.privacy.verdicts(urls))
 
     @property
     def shows_sign_in(self) -> bool:
@@ -116,113 +150,138 @@ class Judge:
 
     def context(self, urls: pl.Series, suspect: Verdicts) -> Verdicts:
         """What the rest of the site says against URLs: a private path, or suspect words that are no title."""
-        suspect, rows = suspect.copy(), np.flatnonzero(suspect)
-        if len(rows):
-            suspect[rows[self.table.explains(urls.gather(rows))]] = 0
-        return first_reason(suspect, self.privacy.verdicts(urls))
+        return first_reason(self._unexplained(urls, suspect), self.privacy.verdicts(urls))
 
     def inherited(
         self, urls: pl.Series, text: UrlVerdicts, records: Records, purpose: Purpose
     ) -> tuple[Verdicts, NDArray[np.int64]]:
         """The verdict on URLs by their routes, unless their own evidence is worse, and their likely sizes."""
+        routes = self.table.match(segments_of(urls), self._of_routes(purpose)[0])
+        url_kinds, context = kinds_of_urls(urls, text.random), self.context(urls, text.suspect)
+        sizes = pick(self.table.frame["mean_size"].to_numpy(), routes, 0).astype(np.int64)
+        return self._by_route(routes, text, url_kinds, context, records, purpose), sizes
+
+    @cached_property
+    def privacy(self) -> PrivatePaths:
+        return PrivatePaths(self._members, self._kinds[self._is_member])
+
+    @cached_property
+    def table(self) -> RouteTable:
+        chosen = self._is_member
+        private = self.privacy.of_records(self._members, self._kinds[chosen]) != 0
+        members = self._members.with_columns(private=private | self._hidden_by_name[chosen])
+        return RouteTable(members, some_of(self._cut, chosen), self.rules)
+
+    def _by_url(
+        self, text: UrlVerdicts, url_kinds: Kinds, context: Verdicts, records: Records, purpose: Purpose
+    ) -> Verdicts:
+        """The verdicts on URLs that must each earn approval by their own responses."""
+        own = response_verdicts(records, url_kinds, limits_for(purpose, self.rules), self.facts.end)
+        firm = first_reason(text.firm, (text.long & is_public(purpose)) * Reason.TOKEN_LIKE)
+        return combined(firm, context, own)
+
+    def _by_route(
+        self,
+        routes: Ids,
+        text: UrlVerdicts,
+        url_kinds: Kinds,
+        context: Verdicts,
+        records: Records,
+        purpose: Purpose,
+    ) -> Verdicts:
+        """The verdicts on URLs that pass with their routes, unless something speaks against them."""
         verdicts, members = self._of_routes(purpose)
-        routes = self.table.match(urls, verdicts)
-        own = self._own_verdicts(urls, text, records)
+        own = self._against(records, url_kinds)
         unseen = sum(records[name] for name in COUNTS) == 0
         own[unseen] = 0
         if (random := unseen & text.random).any():
             public = self.table.members.filter(pl.col("random") & (members == 0))["route"].to_numpy()
             own[random & ~np.isin(routes, public)] = Reason.UNLISTED
-        by_route = pick(verdicts, routes, Reason.NO_ROUTE)
-        sizes = pick(self.table.frame["mean_size"].to_numpy(), routes, 0).astype(np.int64)
-        context = self.context(urls, text.suspect)
-        context[context == Reason.NO_STRANGER] = 0  # strangers get the rest of its route
-        return first_reason(combined(text.firm, context, own), by_route), sizes
+        context = context * (context != Reason.NO_STRANGER)  # strangers get the rest of its route
+        return first_reason(combined(text.firm, context, own), pick(verdicts, routes, Reason.NO_ROUTE))
 
-    @cached_property
-    def privacy(self) -> PrivatePaths:
-        return PrivatePaths(self._members, self._member_kinds)
-
-    @cached_property
-    def table(self) -> RouteTable:
-        members = self._members
-        private = self.privacy.of_records(members, self._member_kinds) | self.privacy.verdicts(members["url"])
-        unnamed = (
-            (private != 0) | is_denied(members["url"], self.rules) | self.privacy.mentions(members["url"])
-        )
-        return RouteTable(members.with_columns(private=unnamed), self.rules)
-
-    def _verdicts(self, urls: pl.Series, text: UrlVerdicts, records: Records, purpose: Purpose) -> Verdicts:
-        if purpose == "link":
-            return self.inherited(urls, text, records, purpose)[0]
-        url_kinds = kinds_of_urls(urls, text.random)
-        own = response_verdicts(records, url_kinds, limits_for(purpose, self.rules), self.facts.end)
-        firm = first_reason(text.firm, (text.long & is_public(purpose)) * Reason.TOKEN_LIKE)
-        verdicts = combined(firm, self.context(urls, text.suspect), own)
-        unseen = np.flatnonzero(sum(records[name] for name in COUNTS) == 0)
-        if len(unseen) and not is_public(purpose):
-            rest = UrlVerdicts._make(column[unseen] for column in text)
-            verdicts[unseen] = self.inherited(urls.gather(unseen), rest, records[unseen], purpose)[0]
-        return verdicts
-
-    def _own_verdicts(self, urls: pl.Series, text: UrlVerdicts, records: Records) -> Verdicts:
+    def _against(self, records: Records, url_kinds: Kinds) -> Verdicts:
         """What the URLs' own responses say against them, however few and old those are."""
-        return response_verdicts(records, kinds_of_urls(urls, text.random), limits_for("link", self.rules), 0)
+        return response_verdicts(records, url_kinds, limits_for("link", self.rules), 0)
 
     def _of_routes(self, purpose: Purpose) -> tuple[Verdicts, Verdicts]:
         """The `Reason` against each route, and that against each of the table's members."""
         if purpose not in self._route_verdicts:
-            members, rows = self._members, self.facts.frame.select(tells_of_route()).to_series().to_numpy()
-            crawled = url_verdicts(self._crawled["url"], self._crawled["is_page"], purpose, self.rules)
-            text = UrlVerdicts._make(
-                np.concatenate([known[rows], more, np.zeros(self.facts.tail.height, more.dtype)])
-                for known, more in zip(self._text(purpose), crawled, strict=True)
-            )
-            own = self._own_verdicts(members["url"], text, records_of(members))
-            context = self.context(members["url"], text.suspect)
-            verdicts = combined(text.firm, context, own)
+            own = self._against(self._records, self._kinds)
+            verdicts = combined(self._text(purpose).firm, self._context, own)[self._is_member]
             self._route_verdicts[purpose] = self.table.verdicts(verdicts, purpose, self.facts.end), verdicts
         return self._route_verdicts[purpose]
 
-    def _text(self, purpose: Purpose) -> UrlVerdicts:
-        purpose = "link" if purpose == "publish" else purpose  # they read a URL alike
-        if purpose not in self._texts:
-            frame = self.facts.frame
-            self._texts[purpose] = url_verdicts(frame["url"], frame["is_page"], purpose, self.rules)
-        return self._texts[purpose]
+    def _unexplained(self, urls: pl.Series, suspect: Verdicts) -> Verdicts:
+        suspect, rows = suspect.copy(), np.flatnonzero(suspect)
+        if len(rows):
+            suspect[rows[self.table.explains(urls.gather(rows))]] = 0
+        return suspect
 
-    def _rows_of(self, urls: pl.Series) -> NDArray[np.int64]:
-        rows = self.facts.frame.select("url").with_row_index("row")
-        found = urls.to_frame("url").join(rows, on="url", how="left", maintain_order="left")
-        return found["row"].cast(pl.Int64).fill_null(-1).to_numpy()
+    def _names_private(self, urls: pl.Series, privacy: Verdicts) -> Mask:
+        """Whether each URL is denied, lies under a private path, or mentions a private page."""
+        named: Mask = (privacy != 0) | is_denied(urls, self.rules) | self.privacy.mentions(urls)
+        return named
+
+    def _text(self, purpose: Purpose) -> UrlVerdicts:
+        return self._texts[_READ_AS.get(purpose, purpose)]
+
+    @cached_property
+    def _texts(self) -> dict[Purpose, UrlVerdicts]:
+        """What the text of each row says. A pooled row has only stand-ins, which say nothing."""
+        pooled = self.facts.tail.height
+        named = self._rows.head(self._rows.height - pooled)
+        texts = url_verdicts_for(["link", "cache", "preload"], named["url"], named["is_page"], self.rules)
+        return {
+            purpose: UrlVerdicts._make(np.pad(column, (0, pooled)) for column in text)
+            for purpose, text in texts.items()
+        }
 
     @cached_property
     def _random(self) -> Mask:
-        read = next(iter(self._texts.values()), None)
-        return read.random if read else random_urls(self.facts.frame["url"], self.rules)
+        random: Mask = self._text("link").random.copy()
+        random[self._known.stop :] = False  # what a crawler was served is no unlisted link
+        return random
 
     @cached_property
-    def _own_privacy(self) -> Verdicts:
-        frame = self.facts.frame
-        verdicts = privacy_verdicts(records_of(frame), kinds_of_urls(frame["url"], self._random))
-        # Nobody was served, but it is there for someone.
-        refused = frame.select((pl.col("successes") == 0) & (pl.col("refusals") > 0)).to_series().to_numpy()
-        return first_reason(verdicts, refused * Reason.REFUSES)
+    def _kinds(self) -> Kinds:
+        return kinds_of_urls(self._rows["url"], self._random)
+
+    @cached_property
+    def _records(self) -> Records:
+        return records_of(self._rows)
+
+    @cached_property
+    def _cut(self) -> Segments:
+        return segments_of(self._rows["url"])
 
     @cached_property
     def _members(self) -> pl.DataFrame:
         """The rows that routes are learned from."""
-        frame, tail = self.facts.frame.with_columns(urls=1.0, random=self._random), self.facts.tail
-        rest = (rows.with_columns(random=False) for rows in (self._crawled, tail))
-        return pl.concat([frame.filter(tells_of_route()).select(*tail.columns, "random"), *rest])
+        return self._rows.with_columns(random=self._random).filter("member")
 
     @cached_property
-    def _crawled(self) -> pl.DataFrame:
-        return self.facts.crawled()
+    def _path_privacy(self) -> Verdicts:
+        return self.privacy.verdicts(self._rows["url"])
 
     @cached_property
-    def _member_kinds(self) -> NDArray[np.int8]:
-        return kinds_of_urls(self._members["url"], self._members["random"].to_numpy())
+    def _hidden_by_name(self) -> Mask:
+        return self._names_private(self._rows["url"], self._path_privacy)
+
+    @cached_property
+    def _context(self) -> Verdicts:
+        return first_reason(
+            self._unexplained(self._rows["url"], self._text("link").suspect), self._path_privacy
+        )
+
+    @cached_property
+    def _own_privacy(self) -> Verdicts:
+        verdicts = privacy_verdicts(self._records[self._known], self._kinds[self._known])
+        # Nobody was served, but it is there for someone.
+        refused = (pl.col("successes") == 0) & (pl.col("refusals") > 0)
+        return first_reason(
+            verdicts, self.facts.frame.select(refused).to_series().to_numpy() * Reason.REFUSES
+        )
 
 
 def combined(firm: Verdicts, context: Verdicts, own: Verdicts) -> Verdicts:
@@ -239,6 +298,6 @@ def judge(facts: UrlFacts, purpose: Purpose, rules: SafetyRules | None = None) -
 def excluded(facts: UrlFacts, purpose: Purpose, rules: SafetyRules | None = None) -> pl.DataFrame:
     """Each excluded `url`, less any private name, with its `requests` and `reason`; the busiest first."""
     site = Judge(facts, rules)
-    listing = facts.frame.select("url", requests(), site.known(purpose)).drop_nulls("reason")
-    listing = listing.sort("requests", "url", descending=[True, False])
-    return listing.with_columns(site.names(listing["url"]))
+    listing = facts.frame.select("url", requests(), site.known(purpose), hidden=site.known_hidden)
+    listing = listing.drop_nulls("reason").sort("requests", "url", descending=[True, False])
+    return listing.select(without_private_names(listing["url"], listing["hidden"]), "requests", "reason")

@@ -46,6 +46,14 @@ class _Audience:
         return self.addresses.bit_count() >= LEAST_ADDRESSES or self.unserved >= _LEAST_UNSERVED
 
 
+def without_private_names(urls: pl.Series, hidden: pl.Series) -> pl.Series:
+    """The URLs as they may be shown to their site's operator: whole, unless they are hidden."""
+    private = urls.filter(hidden).to_list()
+    common = _application_words(segment for url in private for segment in _segments(url))
+    shown = [_path(url, defaultdict(_Audience), common, private=True) + _query(url) for url in private]
+    return urls.clone().scatter(hidden.arg_true(), pl.Series(shown, dtype=pl.String))
+
+
 def redacted(urls: pl.Series, facts: pl.DataFrame, hidden: Callable[[pl.Series], Mask]) -> dict[str, str]:
     """How each URL is to be shown, given `UrlFacts.frame`. The user's allow patterns lift nothing here."""
     known = urls.unique().to_frame("url").join(facts, on="url", how="left")
@@ -101,7 +109,7 @@ def _application_words(segments: Iterable[str]) -> set[str]:
     """The segments, such as /logout, that every application has: they tell nothing about this site."""
     plain = [text for text in set(segments) if re.fullmatch(r"/_?[A-Za-z_-]{2,30}(?:\.[a-z]{2,4})?", text)]
     texts = pl.Series(plain, dtype=pl.String)
-    return set(texts.filter(word_verdicts(texts)[0] != 0))
+    return set(texts.filter(word_verdicts(texts)[0] != 0)) if plain else set()
 
 
 def _without_origin(url: pl.Expr) -> pl.Expr:

@@ -28,10 +28,21 @@ from forefetch.units import byte_size, seconds
 
 COUNTS = ("successes", "redirects", "missing", "failures", "writes")
 SUMS = (*COUNTS, "named", "signed_in", "linked", "refusals", "timed", "seconds")
-LATEST = ("last_seen", "last_gone", "last_refused", "last_missing", "last_public", "size")
+LATEST = (
+    *(
+        "last_seen",
+        "last_gone",
+        "last_refused",
+        "last_missing",
+        "last_public",
+        "last_failed",
+        "last_stranger",
+    ),
+    "size",
+)
 EARLIEST = ("first_seen",)
 # A capped set that names nobody: each member sets one of 64 bits, so the bits set never exceed the members.
-SETS = ("addresses", "visitors")
+SETS = ("addresses", "visitors", "new_addresses", "new_visitors")
 
 _TYPES = {"size": np.int64} | dict.fromkeys(SETS, np.uint64)
 RECORD = np.dtype([(name, _TYPES.get(name, np.float64)) for name in (*SUMS, *LATEST, *EARLIEST, *SETS)])
@@ -96,6 +107,8 @@ def _note(records: Records, seen: Observations, row: int) -> None:
     record["missing"] += outcome == MISSING
     record["failures"] += (outcome == FAILURE) | (outcome == REFUSED)
     record["writes"] += outcome == WRITE
+    if (outcome == FAILURE) | (outcome == REFUSED):
+        record["last_failed"] = max(record["last_failed"], time)
     if (outcome == MISSING) | (outcome == MOVED):
         record["last_gone"] = max(record["last_gone"], time)
     if (outcome == MISSING) | (outcome == BOT_MISSING):
@@ -116,9 +129,13 @@ def _note_success(record: np.void, seen: Observations, row: int) -> None:
     record["size"] = max(record["size"], seen.size[row], 1)
     record["visitors"] |= _bit(seen.visitor[row])
     record["addresses"] |= _bit(seen.address[row])
+    record["new_visitors"] |= _bit(seen.visitor[row])
+    record["new_addresses"] |= _bit(seen.address[row])
     record["named"] += (access & NAMED) != 0
     record["signed_in"] += (access & SIGNED_IN) != 0
     record["linked"] += (access & LINKED) != 0
+    if not access & SIGNED_IN:
+        record["last_stranger"] = max(record["last_stranger"], time)
     if access & INDEXED:
         record["last_public"] = max(record["last_public"], time)
     if seen.seconds[row] >= 0:

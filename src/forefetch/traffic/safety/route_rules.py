@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from forefetch.traffic.encoding.dictionary import Ids, Mask, pick
 from forefetch.traffic.facts import pooled, requests
 from forefetch.traffic.routes.patterns import DATE, PLAIN_VALUES, Part, Parts, Slot, example_of
-from forefetch.traffic.routes.tree import RouteTree
+from forefetch.traffic.routes.segments import Segments
+from forefetch.traffic.routes.tree import RouteTree, some_of
 from forefetch.traffic.safety.lexicon import ASPECTS
 from forefetch.traffic.safety.settings import Purpose, Reason, SafetyRules
 from forefetch.traffic.safety.url_rules import Verdicts, is_allowed, url_verdicts
@@ -34,13 +35,14 @@ class RouteTable:
     """A site's routes with their pooled evidence.
 
     `members` has the rows of `UrlFacts` that tell of routes, with `urls`, and whether each is `private`.
+    `cut` has their URLs' segments.
     """
 
-    def __init__(self, members: pl.DataFrame, rules: SafetyRules) -> None:
+    def __init__(self, members: pl.DataFrame, cut: Segments, rules: SafetyRules) -> None:
         served = members.select((pl.col("successes") > 0) & ~pl.col("private")).to_series().to_numpy()
-        self.tree = RouteTree.learn(members["url"], served, members["urls"].to_numpy())
-        self.members = members.with_columns(route=self.tree.match(members["url"]))
-        self._rules = rules
+        self.tree = RouteTree.learn(cut, served, members["urls"].to_numpy())
+        self.members = members.with_columns(route=self.tree.match(cut))
+        self.cut, self._rules = cut, rules
 
     @cached_property
     def parts(self) -> list[Parts]:
@@ -121,12 +123,12 @@ class RouteTable:
         ]
         return first_reason(*reasons)
 
-    def match(self, urls: pl.Series, verdicts: Verdicts) -> Ids:
+    def match(self, cut: Segments, verdicts: Verdicts) -> Ids:
         """The route that decides about each URL. One that is unproven yields to a wider one."""
-        routes = self.tree.match(urls)
+        routes = self.tree.match(cut)
         rare = np.flatnonzero(np.isin(pick(verdicts, routes, 0), UNPROVEN))
         if len(rare):
-            wider = self.tree.match(urls.gather(rare), among=verdicts == 0)
+            wider = self.tree.match(some_of(cut, rare), among=verdicts == 0)
             routes[rare] = np.where(wider >= 0, wider, routes[rare])
         return routes
 

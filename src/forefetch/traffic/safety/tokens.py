@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from forefetch.traffic import kinds
 from forefetch.traffic.safety.vocabulary import any_of
 
+STAND_IN = r"<secret-[0-9]+>"  # what a stored model has in the place of a secret
+
 # These read a decoded, lower-case URL.
 _SECRET = (
     r"[?&;][^=&/]*(?:token|secret|passw(?:or)?d|nonce|signature|credential|csrf|xsrf"
@@ -16,7 +18,7 @@ _SECRET = (
     r"|[?&;](?:session|sess|jwt|otp|pwd|hmac|cfid|oscsid|zenid|e-?mail)="
     r"|/\([a-z]\([a-z0-9]+\)|eyj[a-z0-9_-]{8,}\.[a-z0-9_-]{8,}"
     r"|[a-z0-9._+-]@(?:[a-z0-9-]+\.)+[a-z]{2,}"
-    r"|<secret-[0-9]+>"  # what a stored model has in the place of one
+    rf"|{STAND_IN}"
 )
 _VERSIONED_FILE = rf"@(?:[0-9][a-z0-9.-]*|[a-z]+)\.(?:{kinds.EMBEDDED_EXTENSIONS})\b"  # as in logo@2x.png
 TOKEN_PARAMETER = r"[?&;](?:[a-z]*_)?(?:sid|sig|key|auth|code|pass|hash|ticket)="
@@ -84,6 +86,8 @@ def random_parts(texts: pl.Series) -> RandomParts:
     found = np.zeros((len(tests), len(texts)), np.bool_)
     for marks, kind in zip(found, tests, strict=True):
         marks[rows.filter(kind)["row"].to_numpy()] = True
+    # A stand-in must show its path to be unlisted, as the token in whose place it stands did.
+    found[0] |= texts.str.contains(STAND_IN).fill_null(False).to_numpy()
     return RandomParts(*found)
 
 

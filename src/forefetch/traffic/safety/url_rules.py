@@ -59,35 +59,56 @@ class UrlVerdicts(NamedTuple):
 def url_verdicts(
     urls: pl.Series, pages: pl.Series | None, purpose: Purpose, rules: SafetyRules
 ) -> UrlVerdicts:
-    """Read URLs. `pages` says which are pages, and is needed only for links and publishing."""
+    """What the text of each URL says against it. Links and publishing also need which are `pages`."""
+    return url_verdicts_for([purpose], urls, pages, rules)[purpose]
+
+
+def url_verdicts_for(
+    purposes: Sequence[Purpose], urls: pl.Series, pages: pl.Series | None, rules: SafetyRules
+) -> dict[Purpose, UrlVerdicts]:
+    """`url_verdicts` for several purposes, in little more time than for one."""
     url = pl.col("url")
     frame = _readings(urls).with_columns(is_page=pl.lit(pages))
     random = tokens.random_parts(frame["text"])
-    allowed = _matches(rules.allow, url)
-    is_static = _LOWER.str.contains(_STATIC_NAME)
-    checks = {
-        Reason.DENIED: _denied(rules),
-        Reason.OTHER_HOST: _elsewhere(urls, () if is_public(purpose) else rules.hosts),
-        Reason.MALFORMED: _TEXT.str.contains(_MALFORMED) | (url.str.len_bytes() > LONGEST_URL),
-        Reason.SECRET: tokens.is_secret(_LOWER),
-    }
     has_token = pl.col("names").str.contains(tokens.TOKEN_PARAMETER) | pl.lit(
         pl.Series(random.one_time | random.shared)
     )
-    guesses = _reserved() | {Reason.TOKEN_LIKE: has_token & ~is_static}
-    guesses |= (
-        _navigation_guesses()
-        if is_navigation(purpose)
-        else {Reason.BACKGROUND: _LOWER.str.contains(_ROUTER_DATA)}
+    unusable = {
+        Reason.MALFORMED: _TEXT.str.contains(_MALFORMED) | (url.str.len_bytes() > LONGEST_URL),
+        Reason.SECRET: tokens.is_secret(_LOWER),
+    }
+    is_static, guessing = pl.col("static"), ~pl.col("allowed")
+    read = _with_words(frame).with_columns(
+        static=_LOWER.str.contains(_STATIC_NAME), allowed=_matches(rules.allow, url)
     )
-    checks |= {reason: check & ~allowed for reason, check in guesses.items()}
-    found = _with_words(frame).select(
-        firm=_first(checks),
-        suspect=_first({reason: check & ~allowed for reason, check in _suspect().items()}),
-        random=_is_random(random.any, rules),
-        long=_is_random(random.long, rules),
+    read = read.with_columns(
+        denied=_denied(rules),
+        unusable=_first(unusable),
+        reserved=_first(_reserved() | {Reason.TOKEN_LIKE: has_token & ~is_static}),
     )
-    return UrlVerdicts(*(column.to_numpy(writable=True) for column in found.collect()))
+
+    def firm(purpose: Purpose) -> pl.Expr:
+        elsewhere = _elsewhere(urls, () if is_public(purpose) else rules.hosts)
+        router_data = {Reason.BACKGROUND: _LOWER.str.contains(_ROUTER_DATA)}
+        stages = (
+            _first({Reason.DENIED: pl.col("denied"), Reason.OTHER_HOST: elsewhere}),
+            pl.col("unusable"),
+            pl.col("reserved") * guessing,
+            _first(_navigation_guesses() if is_navigation(purpose) else router_data) * guessing,
+        )
+        return pl.coalesce(*(pl.when(stage != 0).then(stage) for stage in stages), 0).cast(pl.Int8)
+
+    found = read.select(
+        *(firm(purpose).alias(purpose) for purpose in purposes),
+        suspect=(_first(_suspect()) * guessing).cast(pl.Int8),
+        # Build tools put hashes in the names of static files.
+        random=pl.lit(pl.Series(random.any)) & ~is_static & guessing,
+        long=pl.lit(pl.Series(random.long)) & ~is_static & guessing,
+    ).collect(engine="in-memory")
+    columns = [column.to_numpy(writable=True) for column in found]
+    return {
+        purpose: UrlVerdicts(columns[at], *columns[len(purposes) :]) for at, purpose in enumerate(purposes)
+    }
 
 
 def word_verdicts(urls: pl.Series) -> tuple[Verdicts, Verdicts]:
@@ -108,20 +129,12 @@ def holds_secret(urls: pl.Series) -> NDArray[np.bool_]:
     return held
 
 
-def random_urls(urls: pl.Series, rules: SafetyRules) -> NDArray[np.bool_]:
-    """`UrlVerdicts.random` alone."""
-    frame = _readings(urls)
-    return frame.select(_is_random(tokens.random_parts(frame["text"]).any, rules)).to_series().to_numpy()
-
-
 def holds_long_random(urls: pl.Series) -> NDArray[np.bool_]:
     """`UrlVerdicts.long` alone, whatever the user allows."""
     frame = _readings(urls)
-    return (
-        frame.select(_is_random(tokens.random_parts(frame["text"]).long, SafetyRules()))
-        .to_series()
-        .to_numpy()
-    )
+    is_static = frame.select(_LOWER.str.contains(_STATIC_NAME)).to_series().to_numpy()
+    held: NDArray[np.bool_] = tokens.random_parts(frame["text"]).long & ~is_static
+    return held
 
 
 def is_allowed(urls: pl.Series, rules: SafetyRules) -> NDArray[np.bool_]:
@@ -136,13 +149,6 @@ def is_denied(urls: pl.Series, rules: SafetyRules) -> NDArray[np.bool_]:
 
 def _denied(rules: SafetyRules) -> pl.Expr:
     return _matches(rules.deny, pl.col("url")) | _matches(rules.deny, _TEXT)
-
-
-def _is_random(found: NDArray[np.bool_], rules: SafetyRules) -> pl.Expr:
-    # Build tools put hashes in the names of static files.
-    return (
-        pl.lit(pl.Series(found)) & ~_LOWER.str.contains(_STATIC_NAME) & ~_matches(rules.allow, pl.col("url"))
-    )
 
 
 def _first(checks: dict[Reason, pl.Expr]) -> pl.Expr:
