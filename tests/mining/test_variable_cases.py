@@ -1,6 +1,7 @@
 import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -34,7 +35,7 @@ def listed(counts):
 
 def made_up(counts, url):
     texts = UrlTexts(pl.DataFrame({"url": [url], "is_page": [not url.endswith(".ts")]}))
-    return propose(counts.counter(texts), np.zeros(1, np.int32), np.ones(1, np.float32), 0.3).urls.to_list()
+    return propose(counts.counter(texts), np.zeros(1, np.int32), np.ones(1, np.float32), 0.3)[1].to_list()
 
 
 @pytest.mark.parametrize(
@@ -164,6 +165,26 @@ def test_counts_age_and_are_bounded():
     assert made_up(small, "/article/1") == ["/article/1/figures"]
 
 
+def test_keys_are_those_that_released_models_store():
+    frame = counts_of(readings(5)).frame.drop_nulls("templates")
+    assert frame.select("templates", "problem", "key").rows() == [
+        ("/article/{i1}\t/article/{i1}/figures", 11320598472644733725, 17778668679946888141)
+    ]
+
+
+def test_the_cases_of_a_format_2_model_still_apply():
+    stored = forefetch.load(Path(__file__).parents[1] / "predict/released/format-2.ff").variables
+    assert made_up(stored, "/product/99/new-tea") == ["/images/new-tea.svg"]
+
+
+@pytest.mark.parametrize("solution", ["/{i2}", "/{i0}", "/{i1", "/{i1+x}", "/{i1}" + "x" * 1000])
+def test_a_damaged_stored_solution_gives_no_url(solution):
+    frame = counts_of(readings(12)).general().frame
+    damaged = frame.with_columns(pl.col("templates").str.replace("\t.*", "\t" + solution))
+    assert made_up(VariableCounts(frame), "/article/7") == ["/article/7/figures"]
+    assert made_up(VariableCounts(damaged), "/article/7") == []
+
+
 def test_a_clickstream_has_no_variables(tmp_path):
     (tmp_path / "visits.seq").write_text("".join(f"{n} {n + 1} {n + 2}\n" for n in range(1, 200)))
     assert VariableCounts.count(prepare(tmp_path / "visits.seq")).frame.is_empty()
@@ -174,7 +195,8 @@ def test_reused_ids_take_their_new_urls():
     for turn in range(50):
         texts.name(np.array([turn % 3, 3]), pl.Series([f"/page/{turn}", "/é" * turn]), [True, True])
     assert texts.texts(np.arange(4)).to_list() == ["/page/48", "/page/49", "/page/47", "/é" * 49]
-    assert len(texts.arrays.text) < 1000
+    assert len(texts.text) < 1000
+    assert [texts.values(*first[:2]) for first in texts.records["first"][:3]] == [["48"], ["49"], ["47"]]
 
 
 _PIECES = st.sampled_from([*"/?&=.-%{}é \t", "12", "007", "9" * 30, "ab", "page3", "aB3dE5gH9", "x" * 600])

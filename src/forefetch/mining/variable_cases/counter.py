@@ -4,51 +4,39 @@ Each request is compared with the visit's latest pages, and an asset also with i
 be written from the variables of one of them, that is a case.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.arrays import grown
-from forefetch.compiled import Record, as_int, inner, tight, tight_kernel
+from forefetch.compiled import Record, as_int, inner, tight_kernel
 from forefetch.mining.events import SAME_VISIT, Events
-from forefetch.mining.variable_cases.table import (
-    SCHEMA,
-    Cases,
-    CaseTable,
-    claim_row,
-    has_room,
-    list_if_general,
-)
+from forefetch.mining.variable_cases.table import ROOM, SCHEMA, CaseTable, claim_row
 from forefetch.mining.variable_cases.templates import (
     FAILED,
-    bit_of,
+    TEMPLATE_ROOM,
+    Variables,
     copy_text,
     digest,
     write_problem,
     write_solution,
     write_step,
 )
-from forefetch.mining.variable_cases.url_texts import Urls, UrlTexts, described, list_variables
-from forefetch.mining.variable_cases.variables import READINGS
+from forefetch.mining.variable_cases.url_texts import UrlTexts
+from forefetch.mining.variable_cases.variables import Text
 
 WINDOW = 8  # the pages after a problem among which its solution counts
 _PAGES_BEFORE_ASSET, _ASSETS_BEFORE_ASSET = 3, 2
 _TIMELY_SECONDS = 0.1
 _ASSETS, _PAGES = 0, 1
 _TAB, _NEWLINE = b"\t\n"
+_ONE, _TO_BIT = np.uint64(1), np.uint64(58)  # a key's highest six bits choose its bit in a sketch
 
 _REQUEST = np.dtype([("time", "f8"), ("item", "i4"), ("number", "i4")])
-_PAIR = np.dtype([("key", "u8"), ("value", "u8"), ("row", "i8")])
+_PAIR = np.dtype([("key", "u8"), ("values", "u8"), ("row", "i8")])
 _PAIRS = 1 << 17
 
-
-class _Visits(NamedTuple):
-    """By slot, and then for assets and for pages: how many the visit has had, and a ring of the latest."""
-
-    sizes: NDArray[np.int32]
-    latest: NDArray[np.void]
+Records = NDArray[np.void]
 
 
 class VariableCounter:
@@ -65,132 +53,147 @@ class VariableCounter:
         self._pairs = np.zeros(_PAIRS, _PAIR)  # the case of each pair of URLs that was compared lately
 
     def end_visits(self) -> None:
-        self._visits = _Visits(np.zeros((1, 2), np.int32), np.zeros((1, 2, WINDOW), _REQUEST))
+        # By slot, and then for assets and for pages: how many the visit has had, and a ring of the latest.
+        self._sizes, self._latest = np.zeros((1, 2), np.int32), np.zeros((1, 2, WINDOW), _REQUEST)
 
     def learn(
         self, events: Events, visitors: NDArray[np.uint64], weight: float | NDArray[np.float64] = 1.0
     ) -> None:
         """Count events, given a hash of each one's visitor. One whose weight is 0 gives context only."""
-        slots = int(events.slot.max(initial=0)) + 1
-        self._visits = _Visits(*(grown(array, slots) for array in self._visits))
+        slots, urls, table = int(events.slot.max(initial=0)) + 1, self.urls, self.table
+        self._sizes, self._latest = grown(self._sizes, slots), grown(self._latest, slots)
         weights, done = np.full(len(events.item), weight, np.float64), 0
         columns = events.time, events.slot, events.start, events.item, np.array(visitors, np.uint64), weights
-        while True:
-            done = _learn(self.table.arrays, self.urls.arrays, self._pairs, self._visits, *columns, done)
+        state = self._sizes, self._latest, self._pairs, urls.records, urls.text, urls.variables
+        while True:  # at least once, so that a live learner is compiled before its first request
+            cases = table.rows, table.places, table.changed, table.new_text, table.used[0]
+            done = _learn(*columns, *state, *cases, done)
+            table.settle()
             if done == len(weights):
                 return
-            self.table.grow()
 
     def forget(self, items: NDArray[np.int32]) -> None:
         """These ids have stopped meaning their URLs, so the visits that hold one start afresh."""
-        self._visits.sizes[np.isin(self._visits.latest["item"], items).any(axis=(1, 2))] = 0
+        self._sizes[np.isin(self._latest["item"], items).any(axis=(1, 2))] = 0
 
 
 @inner(_nrt=False)
-def _derive(cases: Cases, urls: Urls, source: Record, url: Record, reading: int, pair: Record) -> None:
-    """Find or add the case by which `url` follows from `source`, and note its row in `pair`; 0 if none."""
-    text, out, end, first = urls.text, urls.template, url.start + url.length, as_int(0)
-    variables = urls.variables[: list_variables(urls, source, reading, urls.variables)]
-    is_step = source.problem[reading] == url.problem[reading]
+def _case_of(
+    source: Record,
+    url: Record,
+    reading: int,
+    is_step: bool,
+    text: Text,
+    variables: Variables,
+    rows: Records,
+    places: NDArray[np.int32],
+    out: Text,
+    used: Record,
+) -> tuple[int, np.uint64]:
+    """Find or add the case by which `url` follows from `source`: its row or 0, and a key of its values."""
+    theirs = variables[source.first[reading] : source.first[reading + 1]]
+    own = variables[url.first[reading * is_step] : url.first[reading * is_step + 1]]
+    start = len(out) - TEMPLATE_ROOM
     if is_step:
-        own = urls.variables[len(variables) :]
-        list_variables(urls, url, reading, own)
-        length, values = write_step(text, url.start, end, own, variables, out, first), source.key
+        end, values = write_step(text, url, own, theirs, out, start), source.key
     else:
-        length, values = write_solution(text, url.start, end, variables, out, first)
-    pair.row, pair.value = 0, bit_of(values)
-    if length == FAILED:
-        return
-    pair.row = claim_row(cases, digest(out, first, length, source.problem[reading]))
-    case, used = cases.rows[pair.row], cases.used[0]
-    if not case.length:
-        tab = write_problem(
-            text, source.start, source.start + source.length, variables, cases.text, used.text
-        )
-        stop = copy_text(out, first, length, cases.text, tab + 1)
-        cases.text[tab], cases.text[stop] = _TAB, _NEWLINE
-        case.problem, case.is_step = source.problem[reading], is_step
-        case.start, case.length, case.line = tab + 1, length, used.lines
-        used.text, used.lines = stop + 1, used.lines + 1
-
-
-@tight
-def _pair_of(
-    cases: Cases, urls: Urls, pairs: NDArray[np.void], source: Record, url: Record, reading: int
-) -> Record:
-    key = source.key * np.uint64(0x9E3779B97F4A7C15) + url.key + np.uint64(reading << 20)
-    pair = pairs[as_int(key >> np.uint64(20)) & (_PAIRS - 1)]
-    if pair.key != key:
-        pair.key = key
-        _derive(cases, urls, source, url, reading, pair)
-    return pair
-
-
-@tight
-def _last_request_for(visits: _Visits, slot: int, kind: int, item: int) -> int:
-    number = -1
-    for place in range(min(visits.sizes[slot, kind], WINDOW)):
-        request = visits.latest[slot, kind, place]
-        number = max(number, request.number if request.item == item else -1)
-    return number
+        end, values = write_solution(text, url, own, theirs, out, start)
+    if end == FAILED:
+        return 0, values
+    row = claim_row(rows, places, digest(out, start, end, source.problem[reading]), used.rows)
+    used.rows += row == used.rows
+    case = rows[row]
+    case.problem = source.problem[reading]
+    case.problem_row = claim_row(rows, places, case.problem, used.rows)
+    used.rows += case.problem_row == used.rows
+    if not case.has_text:
+        tab = write_problem(text, source, theirs, out, used.text)
+        used.text, case.has_text = copy_text(out, start, end, out, tab + 1) + 1, True
+        out[tab], out[used.text - 1] = _TAB, _NEWLINE
+    return row, values
 
 
 @tight_kernel
 def _learn(
-    cases: Cases,
-    urls: Urls,
-    pairs: NDArray[np.void],
-    visits: _Visits,
     times: NDArray[np.float64],
     slots: NDArray[np.int32],
     starts: NDArray[np.int8],
     items: NDArray[np.int32],
     visitors: NDArray[np.uint64],
     weights: NDArray[np.float64],
+    sizes: NDArray[np.int32],
+    latest: Records,
+    pairs: Records,
+    urls: Records,
+    text: Text,
+    variables: Variables,
+    rows: Records,
+    places: NDArray[np.int32],
+    changed: NDArray[np.int32],
+    new_text: Text,
+    used: Record,
     first: int,
 ) -> int:
-    for row in range(first, len(items)):
-        if not has_room(cases):
-            return row
-        slot, item, weight = as_int(slots[row]), as_int(items[row]), weights[row]
-        url, sizes = described(urls, item), visits.sizes[slot]
-        if starts[row] != SAME_VISIT:
-            sizes[_ASSETS] = sizes[_PAGES] = 0
-        own, number = as_int(url.is_page), sizes[_ASSETS] + sizes[_PAGES]
+    """Count the events from `first` on, until the table needs more room. Returns how far it came."""
+    for row in range(used.placed, used.rows):
+        claim_row(rows, places, rows[row].key, row)
+    for event in range(first, len(items)):
+        used.placed = used.rows
+        if used.rows + ROOM > len(rows) or used.text + ROOM * TEMPLATE_ROOM > len(new_text):
+            return event
+        slot, item, weight = slots[event], items[event], weights[event]
+        if starts[event] != SAME_VISIT:
+            sizes[slot, _ASSETS] = sizes[slot, _PAGES] = 0
+        url, own = urls[item], _PAGES if urls[item].is_page else _ASSETS
+        number, counted, stepped = sizes[slot, _ASSETS] + sizes[slot, _PAGES], -1, 0
         # What came before the visit's last request for this URL has been counted with it.
-        counted, stepped = _last_request_for(visits, slot, own, item), 0
-        for kind in range(own, 2 if weight else 0):
-            reach = WINDOW if url.is_page else _PAGES_BEFORE_ASSET if kind == _PAGES else _ASSETS_BEFORE_ASSET
-            for back in range(min(reach, sizes[kind])):
-                earlier = visits.latest[slot, kind, (sizes[kind] - 1 - back) & (WINDOW - 1)]
-                if earlier.number <= counted:
+        for place in range(WINDOW):
+            earlier = latest[slot, own, place]
+            if place < sizes[slot, own] and earlier.item == item and earlier.number > counted:
+                counted = earlier.number
+        for kind in range(own, 2 if weight and url.readings else 0):
+            for back in range(WINDOW if own else _PAGES_BEFORE_ASSET if kind else _ASSETS_BEFORE_ASSET):
+                earlier = latest[slot, kind, (sizes[slot, kind] - 1 - back) & (WINDOW - 1)]
+                if back == sizes[slot, kind] or earlier.number <= counted:
                     break
-                source = urls.records[earlier.item]
-                for reading in range(READINGS):
-                    if source.problem[reading] != url.problem[reading]:
-                        if url.needed & ~source.runs or not source.carried[reading] & url.runs:
-                            continue
-                    elif source.has_id[reading] and not stepped >> reading & 1:
-                        stepped |= 1 << reading  # only from the latest such URL, so never two steps ahead
-                    else:
+                source = urls[earlier.item]
+                for reading in range(as_int(source.readings)):
+                    is_step = reading < url.readings and source.problem[reading] == url.problem[reading]
+                    # A step counts only from the latest such URL, so that none leads two ahead.
+                    if is_step and (stepped >> reading & 1 or not source.problem[reading]):
                         continue
-                    pair = _pair_of(cases, urls, pairs, source, url, reading)
-                    if pair.row:
-                        case = cases.rows[pair.row]
-                        case.count += weight
-                        case.next += weight * (earlier.number + 1 == number)
-                        case.next_page += weight * (url.is_page and back == 0)
-                        case.between += weight * (number - earlier.number - 1)
-                        case.pages_between += weight * back
-                        case.timely += weight * (times[row] - earlier.time >= _TIMELY_SECONDS)
-                        case.values |= pair.value
-                        case.visitors |= bit_of(visitors[row])
-                        case.is_page |= url.is_page
-                        list_if_general(cases, pair.row)
-        for reading in range(READINGS):
+                    if not is_step and (url.needed & ~source.runs or not source.carried[reading] & url.runs):
+                        continue
+                    stepped |= is_step << reading
+                    key = source.key * np.uint64(0x9E3779B97F4A7C15) + url.key + np.uint64(reading << 20)
+                    pair = pairs[as_int(key >> np.uint64(20)) & (_PAIRS - 1)]
+                    if pair.key != key:
+                        pair.key = key
+                        pair.row, pair.values = _case_of(
+                            source, url, reading, is_step, text, variables, rows, places, new_text, used
+                        )
+                    if not pair.row:
+                        continue
+                    case = rows[pair.row]
+                    case.count += weight
+                    case.next += weight * (earlier.number + 1 == number)
+                    case.next_page += weight * (url.is_page and back == 0)
+                    case.between += weight * (number - earlier.number - 1)
+                    case.pages_between += weight * back
+                    case.timely += weight * (times[event] - earlier.time >= _TIMELY_SECONDS)
+                    case.values |= _ONE << (pair.values >> _TO_BIT)
+                    case.visitors |= _ONE << (visitors[event] >> _TO_BIT)
+                    case.is_page |= url.is_page
+                    if not case.is_changed:
+                        changed[used.changed], case.is_changed = pair.row, True
+                        used.changed += 1
+        for reading in range(as_int(url.readings)):
             if url.problem[reading] and weight:
-                cases.rows[claim_row(cases, url.problem[reading])].count += weight
-        request = visits.latest[slot, own, sizes[own] & (WINDOW - 1)]
-        request.time, request.item, request.number = times[row], item, number
-        sizes[own] += 1
+                row = claim_row(rows, places, url.problem[reading], used.rows)
+                used.rows += row == used.rows
+                rows[row].count += weight
+        request = latest[slot, own, sizes[slot, own] & (WINDOW - 1)]
+        request.time, request.item, request.number = times[event], item, number
+        sizes[slot, own] += 1
+    used.placed = used.rows
     return len(items)

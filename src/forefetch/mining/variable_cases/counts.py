@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from forefetch.mining.count_table import floor_for
 from forefetch.mining.counter import without_crawlers
-from forefetch.mining.stream import events_of
+from forefetch.mining.stream import events_of, weights_of
 from forefetch.mining.variable_cases.counter import VariableCounter
-from forefetch.mining.variable_cases.table import SCHEMA, SKETCHES, SUMS, is_general_column
-from forefetch.mining.variable_cases.templates import readable
-from forefetch.mining.variable_cases.tokens import holds_token
-from forefetch.mining.variable_cases.url_texts import UrlTexts
+from forefetch.mining.variable_cases.proposals import readable
+from forefetch.mining.variable_cases.table import SCHEMA, SKETCHES, SUMS, is_general
+from forefetch.mining.variable_cases.url_texts import UrlTexts, holds_token
 from forefetch.traffic.dataset import Objects, Traffic
 
 
@@ -63,7 +62,7 @@ class VariableCounts:
         A case that is not yet general keeps only its key. Its next occurrence brings its text again.
         """
         frame = self.largest(max_rows).frame
-        frame = frame.with_columns(pl.when(is_general_column(frame)).then("templates")).sort("key")
+        frame = frame.with_columns(pl.when(pl.Series(is_general(frame))).then("templates")).sort("key")
         shown = frame["templates"].drop_nulls()
         secret = shown.filter(holds_token(shown.str.replace_all(r"\{[^}]*\}", "1").str.replace("\t", "/")))
         return type(self)(frame.filter(~pl.col("templates").is_in(secret.implode()).fill_null(False)))
@@ -75,7 +74,7 @@ class VariableCounts:
         return type(self)(pl.concat([cases, problems]))
 
     def counter(self, urls: UrlTexts, objects: Objects = "all") -> VariableCounter:
-        """The counts as compiled code takes them. For `pages`, the next request is the next page."""
+        """A counter that starts from these counts. For `pages`, the next request is the next page."""
         if objects == "all":
             return VariableCounter(urls, self.frame)
         pages = self.frame.filter(pl.col("is_page") | (pl.col("problem") == 0))
@@ -97,12 +96,12 @@ def counter_of(traffic: Traffic) -> VariableCounter:
     counter = VariableCounter(UrlTexts(traffic.items))
     if traffic.timed:
         requests = without_crawlers(traffic.requests, traffic.keep_bots)
-        weight = requests["weight"].to_numpy() if "weight" in requests else 1.0
-        counter.learn(events_of(requests), visitor_keys(traffic, requests), weight)
+        counter.learn(events_of(requests), visitor_keys(traffic, requests), weights_of(requests))
         counter.end_visits()
     return counter
 
 
 def visitor_keys(traffic: Traffic, requests: pl.DataFrame) -> NDArray[np.uint64]:
+    """The hash of each request's visitor."""
     keys: NDArray[np.uint64] = traffic.visitors["key"].to_numpy()[requests["visitor"].to_numpy()]
     return keys

@@ -1,18 +1,14 @@
-"""The counts of problems and of their cases, as compiled code takes them."""
-
-from typing import NamedTuple
+"""The counts of problems and of their cases, in a table that grows as they are learned."""
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.arrays import grown
-from forefetch.compiled import Record, as_int, tight, tight_kernel
+from forefetch.compiled import as_int, tight
 from forefetch.mining.variable_cases.templates import TEMPLATE_ROOM
-from forefetch.mining.variable_cases.url_texts import split_lines
-from forefetch.mining.variable_cases.variables import Text
+from forefetch.traffic.encoding.keys import KeyIndex
 
-CASES_PER_PROBLEM = 16
 # A case is general once this many visitors have followed it, with this many different values. Until then it
 # may be one visitor's doing, or one page's, and makes no guess.
 LEAST_VARIETY = 3
@@ -39,155 +35,93 @@ _NUMBERS = SCHEMA.names()[:-1]
 _ROW = np.dtype(
     [
         *((name, "f8" if name in SUMS else "u8") for name in _NUMBERS[:-1]),
-        ("start", "i8"),  # of the solution in `Cases.text`
-        ("length", "i4"),  # 0 if it is withheld
-        ("line", "i4"),
-        ("general", "i4"),  # a problem's row in `Cases.general`, or 0
-        ("is_page", "?"),
-        ("is_step", "?"),
-        ("listed", "?"),  # among its problem's general cases
-    ],
-    align=True,
+        ("problem_row", "i4"),
+        *((flag, "?") for flag in ("is_page", "has_text", "is_changed", "is_listed")),
+    ]
 )
-_USED = np.dtype([("rows", "i8"), ("general", "i8"), ("text", "i8"), ("lines", "i8")])
-_ROOM = 64  # more rows than one request can add
-
-
-class Cases(NamedTuple):
-    """The arrays of a `CaseTable`. Row 0 of `rows` and of `general` is empty, and stands for none."""
-
-    rows: NDArray[np.void]
-    places: NDArray[np.int32]  # a hash table of row numbers, probed linearly
-    general: NDArray[np.int32]  # the most frequent general cases of a problem
-    text: Text  # lines of templates
-    used: NDArray[np.void]
+_USED = np.dtype([("rows", "i8"), ("placed", "i8"), ("changed", "i8"), ("text", "i8")])
+ROOM = 64  # more rows, and more templates, than one request can add
+_CASES_PER_PROBLEM = 16
 
 
 class CaseTable:
-    """Owns the arrays and grows them. Compiled code stops when `has_room` fails, and resumes after `grow`."""
+    """Rows as in `SCHEMA`, after an empty one that stands for none.
+
+    Compiled code finds them through `places`, a hash table. It notes in `changed` the cases that it has
+    counted, and writes to `new_text` a line of templates for each that had none. `settle` takes those in.
+    """
 
     def __init__(self, frame: pl.DataFrame) -> None:
-        frame = frame.sort("count", "key", descending=True)
-        rows = np.zeros(frame.height + 1, _ROW)
+        self.rows = np.zeros(frame.height + 1, _ROW)
         for name in _NUMBERS:
-            rows[name][1:] = frame[name].to_numpy()
-        templates = frame["templates"].fill_null("")
-        solutions = templates.str.splitn("\t", 2).struct[1].fill_null("")
-        rows["length"][1:], rows["line"][1:] = solutions.str.len_bytes(), np.arange(frame.height)
-        ends = np.cumsum(templates.str.len_bytes().to_numpy() + 1, dtype=np.int64)
-        rows["start"][1:] = ends - 1 - rows["length"][1:]
-        rows["is_step"][1:] = solutions.str.contains(r"\{i\d[+-]")
-        text = np.frombuffer((templates + "\n").str.join().cast(pl.Binary).item(), np.uint8).copy()
-        used = np.array([(len(rows), 1, len(text), frame.height)], _USED)
-        self.arrays = Cases(
-            rows, np.zeros(0, np.int32), np.zeros((1, CASES_PER_PROBLEM), np.int32), text, used
-        )
-        self.grow(int(is_general_column(frame).sum()))
-        if frame.height:
-            _list_all(self.arrays)
+            self.rows[name][1:] = frame[name].to_numpy()
+        self.rows["has_text"][1:] = frame["templates"].is_not_null().to_numpy()
+        self.rows["problem_row"] = KeyIndex(self.rows["key"]).find(self.rows["problem"]).clip(0)
+        self.templates = np.append(np.array([None]), frame["templates"].to_numpy())
+        self.general: dict[int, list[int]] = {}  # by the key of a problem: the rows of its general cases
+        self.used = np.array([(len(self.rows), 1, 0, 0)], _USED)
+        self.places, self.changed = np.zeros(0, np.int32), np.zeros(0, np.int32)
+        self.new_text = np.empty(4 * ROOM * TEMPLATE_ROOM, np.uint8)
+        self._text_bytes = int(frame["templates"].str.len_bytes().sum())
+        self._list_general(np.flatnonzero(self.rows["has_text"]))
+        self._make_room()
 
     def __len__(self) -> int:
-        return int(self.arrays.used["rows"][0]) - 1
+        return int(self.used["rows"][0]) - 1
 
     def text_bytes(self) -> int:
-        return int(self.arrays.used["text"][0])
+        return self._text_bytes
 
-    def has_general_cases(self) -> bool:
-        return bool(self.arrays.used["general"][0] > 1)
+    def settle(self) -> None:
+        """Take in what compiled code has added, and make room for more."""
+        _, _, changes, text_bytes = self.used.item(0)
+        self._make_room()
+        if changes:
+            cases = self.changed[:changes]
+            lines = self.new_text[:text_bytes].tobytes().decode().split("\n")[:-1]
+            self.templates[cases[~self.templates[cases].astype(np.bool_)]] = np.array(lines, object)
+            self._text_bytes += text_bytes
+            self.rows["is_changed"][cases], self.used["changed"], self.used["text"] = False, 0, 0
+            self._list_general(cases)
 
-    def grow(self, general_cases: int = 0) -> None:
-        old = self.arrays
-        rows, general, text, _ = old.used[0].item()
-        self.arrays = old._replace(
-            rows=grown(old.rows, rows + general_cases + _ROOM),
-            general=grown(old.general, general + general_cases + _ROOM),
-            text=grown(old.text, text + _ROOM * TEMPLATE_ROOM),
-        )
-        if (size := 2 << len(self.arrays.rows).bit_length()) > len(old.places):
-            self.arrays = self.arrays._replace(places=np.zeros(size, np.int32))
-            _place_all(self.arrays)
+    def cases_of(self, problem: int) -> tuple[float, list[tuple[float, int]]]:
+        """How often a problem occurred, and the count and row of its most frequent general cases."""
+        counts, rows = self.rows["count"], self.general.get(problem, [])
+        cases = sorted(((counts.item(row), row) for row in rows), reverse=True)[:_CASES_PER_PROBLEM]
+        return counts.item(self.rows["problem_row"][rows].max()) if rows else 0.0, cases
 
     def frame(self) -> pl.DataFrame:
-        rows = self.arrays.rows[1 : len(self) + 1]
-        rows = rows[rows["count"] > 0]
-        lines = split_lines(self.arrays.text[: self.text_bytes()])
-        templates = lines.gather(pl.Series(rows["line"]).set(pl.Series(rows["length"] == 0), None))
-        return pl.DataFrame({name: rows[name] for name in _NUMBERS} | {"templates": templates}, SCHEMA)
+        counted = np.flatnonzero(self.rows["count"] > 0)
+        columns = {name: self.rows[name][counted] for name in _NUMBERS}
+        templates = [text or None for text in self.templates[counted].tolist()]
+        return pl.DataFrame(columns | {"templates": templates}, SCHEMA)
+
+    def _list_general(self, cases: NDArray[np.integer]) -> None:
+        found = self.rows.take(cases)
+        cases = cases[is_general(found) & ~found["is_listed"]]
+        self.rows["is_listed"][cases] = True
+        for row, problem in zip(cases.tolist(), self.rows["problem"][cases].tolist(), strict=True):
+            self.general.setdefault(problem, []).append(row)
+
+    def _make_room(self) -> None:
+        self.rows = grown(self.rows, len(self) + 1 + ROOM)
+        self.templates, self.changed = (grown(one, len(self.rows)) for one in (self.templates, self.changed))
+        if (places := 2 << len(self.rows).bit_length()) > len(self.places):
+            self.places, self.used["placed"] = np.zeros(places, np.int32), 1
 
 
-def is_general_column(frame: pl.DataFrame) -> pl.Series:
-    varied = (pl.col(name).bitwise_count_ones() >= LEAST_VARIETY for name in SKETCHES)
-    return frame.select(pl.all_horizontal(varied)).to_series()
-
-
-@tight
-def has_room(cases: Cases) -> bool:
-    used = cases.used[0]
-    return bool(
-        used.rows + _ROOM <= len(cases.rows)
-        and used.general + _ROOM <= len(cases.general)
-        and used.text + _ROOM * TEMPLATE_ROOM <= len(cases.text)
-    )
-
-
-@tight
-def _place_of(cases: Cases, key: np.uint64) -> int:
-    mask = len(cases.places) - 1
-    place = as_int(key >> np.uint64(8)) & mask
-    while cases.places[place] and cases.rows[cases.places[place]].key != key:
-        place = (place + 1) & mask
-    return place
+def is_general(cases: pl.DataFrame | NDArray[np.void]) -> NDArray[np.bool_]:
+    values, visitors = (np.bitwise_count(np.asarray(cases[name])) for name in SKETCHES)
+    general: NDArray[np.bool_] = np.minimum(values, visitors) >= LEAST_VARIETY
+    return general
 
 
 @tight
-def find_row(cases: Cases, key: np.uint64) -> int:
-    return as_int(cases.places[_place_of(cases, key)])
-
-
-@tight
-def claim_row(cases: Cases, key: np.uint64) -> int:
-    """The row of a key, which is added if it is new."""
-    place = _place_of(cases, key)
-    if not cases.places[place]:
-        cases.places[place] = row = cases.used[0].rows
-        cases.rows[row].key = key
-        cases.used[0].rows += 1
-    return as_int(cases.places[place])
-
-
-@tight
-def _is_varied(sketch: np.uint64) -> bool:
-    for _ in range(LEAST_VARIETY - 1):
-        sketch &= sketch - np.uint64(1)
-    return bool(sketch)
-
-
-@tight
-def list_if_general(cases: Cases, row: int) -> None:
-    """Give a general case a place under its problem, if need be that of a less frequent one."""
-    case: Record = cases.rows[row]
-    if case.listed or not (case.length and _is_varied(case.values) and _is_varied(case.visitors)):
-        return
-    problem = cases.rows[claim_row(cases, case.problem)]
-    if not problem.general:
-        problem.general = cases.used[0].general
-        cases.used[0].general += 1
-    listed, weakest = cases.general[problem.general], 0
-    for place in range(CASES_PER_PROBLEM):
-        if cases.rows[listed[place]].count < cases.rows[listed[weakest]].count:
-            weakest = place
-    if case.count > cases.rows[listed[weakest]].count:
-        cases.rows[listed[weakest]].listed = False
-        listed[weakest], case.listed = row, True
-
-
-@tight_kernel
-def _place_all(cases: Cases) -> None:
-    for row in range(1, cases.used[0].rows):
-        cases.places[_place_of(cases, cases.rows[row].key)] = row
-
-
-@tight_kernel
-def _list_all(cases: Cases) -> None:
-    for row in range(1, cases.used[0].rows):
-        list_if_general(cases, row)
+def claim_row(rows: NDArray[np.void], places: NDArray[np.int32], key: np.uint64, new_row: int) -> int:
+    """The row of a key. If it has none, it is given `new_row`."""
+    place = as_int(key >> np.uint64(8)) & (len(places) - 1)
+    while places[place] and rows[places[place]].key != key:
+        place = (place + 1) & (len(places) - 1)
+    if not places[place]:
+        places[place], rows[new_row].key = new_row, key
+    return as_int(places[place])

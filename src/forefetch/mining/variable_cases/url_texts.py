@@ -1,191 +1,136 @@
-"""The text of each item's URL for compiled code, with what has been read from it."""
-
-from typing import NamedTuple
+"""The URL of each item as compiled code takes it: its text, its variables and the keys of its problems."""
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from forefetch.arrays import grown
-from forefetch.compiled import Record, as_int, inner, tight, tight_kernel
-from forefetch.mining.variable_cases.templates import (
-    LONGEST_URL,
-    TEMPLATE_ROOM,
-    Variables,
-    bit_of,
-    copy_text,
-    digest,
-    is_constant,
-    write_problem,
-)
-from forefetch.mining.variable_cases.variables import (
-    ID,
-    MAX_VARIABLES,
-    OPAQUE,
-    READINGS,
-    VARIABLE,
-    WORD,
-    Text,
-    digits_before,
-    find_variables,
-    in_run,
-    path_start,
-    run_at,
-)
+from forefetch.compiled import as_int, tight_kernel
+from forefetch.mining.variable_cases.templates import TEMPLATE_ROOM, Variables, digest, write_problem
+from forefetch.mining.variable_cases.variables import OPAQUE, READINGS, VARIABLE, Text, find_variables
+from forefetch.traffic.safety import url_rules
+from forefetch.traffic.safety.settings import Reason, SafetyRules
 
 _URL = np.dtype(
     [
-        ("key", "u8"),  # this and the next four are set by `described`
-        ("runs", "u8"),  # a bit for each run of letters and digits; 0 if the URL takes part in no case
-        ("needed", "u8"),  # those that a problem must hold too for this to be its solution
+        ("key", "u8"),
         ("problem", "u8", READINGS),  # the key of its template, or 0
-        ("carried", "u8", READINGS),  # the bits in `runs` of its variables
+        ("runs", "u8"),  # this and the next five are as in `Found`
+        ("needed", "u8"),
+        ("carried", "u8", READINGS),
         ("start", "i8"),
-        ("length", "i4"),
+        ("path", "i8"),
+        ("end", "i8"),
+        ("first", "i4", READINGS + 1),  # where the variables of each reading begin, and the last ones end
+        ("readings", "u1"),  # how many of them apply: one to an asset, both to a page, none if it is excluded
         ("is_page", "?"),
-        ("excluded", "?"),
-        ("has_id", "u1", READINGS),
+        ("is_judged", "?"),
+        ("is_clean", "?"),
     ],
     align=True,
 )
-_NO_SEED, _EVERY_BIT = np.uint64(0), ~np.uint64(0)
-_OPEN, _CLOSE, _NEWLINE = b"{}\n"
-
-
-class Urls(NamedTuple):
-    """The arrays of `UrlTexts`. The last two are scratch space."""
-
-    records: NDArray[np.void]
-    text: Text
-    variables: NDArray[np.void]
-    template: Text
+_MOST_VARIABLES = 8
+_AT_ONCE, _JUDGED_ALONG = 1 << 13, 1 << 12
 
 
 class UrlTexts:
-    """A URL is read when it is first needed. One thread uses this at a time."""
+    """URLs by item id. One thread uses this at a time."""
 
     def __init__(self, items: pl.DataFrame | None = None) -> None:
-        scratch = np.zeros(2 * MAX_VARIABLES, VARIABLE), np.zeros(2 * TEMPLATE_ROOM, np.uint8)
-        self.arrays = Urls(np.zeros(0, _URL), np.zeros(0, np.uint8), *scratch)
-        self._used = 0
+        self.records, self.text, self.variables = (
+            np.zeros(0, _URL),
+            np.zeros(0, np.uint8),
+            np.zeros(0, VARIABLE),
+        )
+        self._text_used = self._variables_used = self._text_unused = 0
         if items is not None:
             self.name(np.arange(items.height), items["url"], items["is_page"].to_numpy())
 
     def name(self, items: NDArray[np.integer], urls: pl.Series, is_page: ArrayLike) -> None:
         """Set the URLs of these ids, which may have had others."""
-        lengths = urls.str.len_bytes().to_numpy().astype(np.int64)
-        added = np.frombuffer(urls.str.join().cast(pl.Binary).item(), np.uint8)
-        records, text = grown(self.arrays.records, int(items.max(initial=0)) + 1), self.arrays.text
+        records = self.records = grown(self.records, int(items.max(initial=0)) + 1)
+        self._text_unused += int((records["end"][items] - records["start"][items]).sum())
         records[items] = 0
-        if self._used + len(added) > len(text):
-            text = np.zeros(2 * int(records["length"].sum(dtype=np.int64)) + len(added), np.uint8)
-            self._used = _compact(records, self.arrays.text, text) if self._used else 0
-        text[self._used : self._used + len(added)] = added
-        records["start"][items] = self._used + np.cumsum(lengths) - lengths
-        records["length"][items], records["is_page"][items] = lengths, is_page
-        self._used += len(added)
-        self.arrays = self.arrays._replace(records=records, text=text)
+        self.revise(items, np.asarray(is_page, np.bool_), np.False_)
+        if self._text_unused * 2 > self._text_used:  # store the others anew, without the gaps between them
+            others = np.flatnonzero(records["end"])
+            texts = self.texts(others)
+            self._text_used = self._variables_used = self._text_unused = 0
+            self._store(others, texts)
+        self._store(items.astype(np.int64), urls)
 
     def revise(
-        self, items: NDArray[np.int32], is_page: NDArray[np.bool_], excluded: NDArray[np.bool_]
+        self, items: NDArray[np.integer], is_page: NDArray[np.bool_], excluded: NDArray[np.bool_] | np.bool_
     ) -> None:
-        """Say which of these are pages, and which must be in no case. One that has changed is read anew."""
-        _revise(self.arrays.records, items, is_page, excluded)
+        """Say which of these are pages, and which must be in no case."""
+        self.records["is_page"][items], self.records["readings"][items] = is_page, (1 + is_page) * ~excluded
 
-    def texts(self, items: NDArray[np.int32]) -> pl.Series:
-        """The URLs of items that take part in cases, and so hold no line break."""
-        records = self.arrays.records[items]
-        lines = np.empty(int(records["length"].sum(dtype=np.int64)) + len(items), np.uint8)
-        _write_lines(records, self.arrays.text, lines)
-        return split_lines(lines)
+    def texts(self, items: NDArray[np.integer]) -> pl.Series:
+        """The URLs of these items; empty for those that can be in no case."""
+        text, spans = self.text.data, self.records[["start", "end"]][items].tolist()
+        return pl.Series("url", [str(text[start:end], "utf-8") for start, end in spans], pl.String)
+
+    def values(self, first: int, last: int) -> list[str | None]:
+        """The values of a range of `variables`; None for each that must not be copied."""
+        text, variables = self.text.data, self.variables[first:last].tolist()
+        return [
+            None if kind == OPAQUE else str(text[start:end], "utf-8") for start, end, kind, *_ in variables
+        ]
+
+    def are_clean(self, items: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """Whether each item's URL holds no token."""
+        records = self.records
+        if len(new := items[~records["is_judged"][items]]):
+            # Judging one URL takes about as long as judging thousands, so the next ids are taken along.
+            others = np.arange(new.min(), min(new.min() + _JUDGED_ALONG, len(records)))
+            new = np.union1d(
+                new, others[records["problem"][others].any(axis=1) & ~records["is_judged"][others]]
+            )
+            records["is_judged"][new], records["is_clean"][new] = True, ~holds_token(self.texts(new))
+        clean: NDArray[np.bool_] = records["is_clean"][items]
+        return clean
+
+    def _store(self, items: NDArray[np.int64], urls: pl.Series) -> None:
+        for first in range(0, len(items), _AT_ONCE):
+            some, found = items[first : first + _AT_ONCE], find_variables(urls[first : first + _AT_ONCE])
+            offset, used, records = self._text_used, self._variables_used, self.records
+            self._text_used, self._variables_used = offset + len(found.text), used + len(found.variables)
+            self.text, self.variables = (
+                grown(self.text, self._text_used),
+                grown(self.variables, self._variables_used),
+            )
+            for name in ("start", "end"):
+                found.variables[name] += offset
+            self.text[offset : self._text_used] = found.text
+            self.variables[used : self._variables_used] = found.variables
+            for name in ("start", "path", "end"):
+                records[name][some] = getattr(found, name) + offset
+            records["runs"][some], records["needed"][some] = found.runs, found.needed
+            records["carried"][some] = found.carried * (found.sizes <= _MOST_VARIABLES)
+            ends = used + found.sizes.cumsum().reshape(-1, READINGS)
+            records["first"][some] = np.column_stack([ends[:, 0] - found.sizes[:, 0], ends])
+            _set_keys(records, some, self.text, self.variables, np.empty(TEMPLATE_ROOM, np.uint8))
 
 
-def split_lines(text: Text) -> pl.Series:
-    """Lines that each end in a line break."""
-    return pl.Series("url", text.tobytes().decode().split("\n")[:-1], pl.String)
+def holds_token(urls: pl.Series) -> NDArray[np.bool_]:
+    """Which URLs hold a token, are private or act, whatever the user allows."""
+    if urls.is_empty():
+        return np.zeros(0, np.bool_)
+    text = url_rules.url_verdicts(urls, None, "cache", SafetyRules(hosts="*"))
+    firm = np.isin(text.firm, (Reason.SECRET, Reason.TOKEN_LIKE, Reason.PRIVATE, Reason.ACTION))
+    held: NDArray[np.bool_] = firm | text.random
+    return held
 
 
 @tight_kernel
-def _revise(
-    records: NDArray[np.void],
-    items: NDArray[np.int32],
-    is_page: NDArray[np.bool_],
-    excluded: NDArray[np.bool_],
+def _set_keys(
+    records: NDArray[np.void], items: NDArray[np.int64], text: Text, variables: Variables, scratch: Text
 ) -> None:
     for row in range(len(items)):
-        url = records[items[row]]
-        if url.is_page != is_page[row] or url.excluded != excluded[row]:
-            url.is_page, url.excluded = is_page[row], excluded[row]
-            url.key = url.runs = url.needed = 0
-            for reading in range(READINGS):
-                url.problem[reading] = url.carried[reading] = url.has_id[reading] = 0
-
-
-@tight_kernel
-def _write_lines(records: NDArray[np.void], text: Text, lines: Text) -> None:
-    at = 0
-    for url in records:
-        at = copy_text(text, url.start, url.start + url.length, lines, at) + 1
-        lines[at - 1] = _NEWLINE
-
-
-@tight_kernel
-def _compact(records: NDArray[np.void], old: Text, new: Text) -> int:
-    used = 0
-    for item in range(len(records)):
-        url = records[item]
-        url.start, used = used, copy_text(old, url.start, url.start + url.length, new, used)
-    return used
-
-
-@tight
-def list_variables(urls: Urls, url: Record, reading: int, variables: Variables) -> int:
-    return find_variables(urls.text, url.start, url.start + url.length, reading, variables)
-
-
-@tight
-def _run_bit(text: Text, start: int, end: int) -> np.uint64:
-    """The bit of the run that ends at `end`, or of its last digits, so that `p12` and `12` share one."""
-    first = digits_before(text, start, end)
-    if first == end:
-        while first > start and in_run(text[first - 1]):
-            first -= 1
-    return bit_of(digest(text, first, end, _NO_SEED))
-
-
-@inner(_nrt=False)
-def _read(urls: Urls, url: Record) -> None:
-    text, start, end = urls.text, url.start, url.start + url.length
-    url.key = digest(text, start, end, _NO_SEED)
-    if url.length > LONGEST_URL or url.excluded:
-        return
-    for at in range(start, end):
-        if text[at] < 32 or text[at] == _OPEN or text[at] == _CLOSE:
-            return
-    at = path_start(text, start, end) if url.length else end
-    while at < end:
-        kind, value, stop = run_at(text, at, end)
-        if stop > at:
-            bit = _run_bit(text, at, stop)
-            url.runs |= bit
-            if kind != WORD and not is_constant(text, value, stop):
-                url.needed |= bit if kind == ID else _EVERY_BIT
-        at = stop + 1
-    for reading in range((1 + url.is_page) if url.runs else 0):
-        variables = urls.variables[: list_variables(urls, url, reading, urls.variables)]
-        for index in range(len(variables)):
-            variable = variables[index]
-            url.has_id[reading] |= variable.kind == ID
-            if variable.kind != OPAQUE:
-                url.carried[reading] |= _run_bit(text, variable.start, variable.end)
-        if url.carried[reading]:
-            length = write_problem(text, start, end, variables, urls.template, as_int(0))
-            url.problem[reading] = digest(urls.template, 0, length, _NO_SEED)
-
-
-@tight
-def described(urls: Urls, item: int) -> Record:
-    url = urls.records[item]
-    if not url.key:
-        _read(urls, url)
-    return url
+        url, first = records[items[row]], as_int(0)
+        url.key = digest(text, url.start, url.end, np.uint64(0))
+        for reading in range(READINGS):
+            if url.carried[reading]:
+                own = variables[url.first[reading] : url.first[reading + 1]]
+                end = write_problem(text, url, own, scratch, first)
+                url.problem[reading] = digest(scratch, first, end, np.uint64(0))

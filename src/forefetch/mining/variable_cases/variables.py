@@ -1,165 +1,149 @@
-"""Finding the variables of a URL.
+"""Finding the variables in URLs, such as the 12 in `/video/seg12.ts`.
 
-They follow from its own text and not from the site's routes, so counts from any two logs add up. A URL is
-cut into runs of letters and digits, and read in two ways: `IDS` takes only its ids for variables, and `NAMED`
-takes one segment of a page's path for a variable too. The host is never a variable.
+Routes learn their slots from a whole site. Variables follow from a URL's own text, so that counts from any
+two logs add up, and may be smaller than a segment. A URL is read in two ways: first with the runs of letters
+and digits that are ids for its variables, then with the name of the page for one more.
 """
 
+import string
+from typing import NamedTuple
+
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.compiled import as_int, inner, tight
+from forefetch.traffic.routes.segments import HOST
 
 Text = NDArray[np.uint8]
 
-IDS, NAMED = as_int(0), as_int(1)
 READINGS = 2
-MAX_VARIABLES = 8
+LONGEST_URL = 1000
+LONGEST_CONSTANT = 5  # a longer id that the problem does not hold is another object's
 
-# The kinds of run, by their letters in a template. What may be a token is OPAQUE, and is never carried over.
-WORD, ID, NAME, OPAQUE = 0, ord("i"), ord("n"), ord("x")
-VARIABLE = np.dtype([("start", "i8"), ("end", "i8"), ("kind", "i8")])
+# The kinds of variable, by their letters in a template. What may be a token is OPAQUE, and is never copied.
+ID, NAME, OPAQUE = b"inx"
+VARIABLE = np.dtype(
+    [
+        ("start", "i8"),
+        ("end", "i8"),
+        ("kind", "u1"),
+        ("digits", "u1"),  # how many at its end may be another URL's id, as in `p12`
+        ("may_stay", "?"),  # whether a solution may hold its value as a constant
+    ]
+)
 
-_TOKEN_LENGTH = 8
-_LONGEST_NUMBER, _LONGEST_IN_QUERY = 24, 10
-_SLASH, _QUERY, _DOT, _DASH, _PERCENT = b"/?.-%"
+_WORD = 0
+_TOKEN_LENGTH, _LONGEST_NUMBER, _LONGEST_IN_QUERY, _LONGEST_DIMENSIONS = 8, 24, 10, 9
+_DIGIT, _LOWER, _UPPER, _NOT_ASCII, _ESCAPE = range(1, 6)
+_CLASSES = np.zeros(256, np.uint8)
+_CLASSES[list(string.digits.encode())], _CLASSES[ord("%")], _CLASSES[128:] = _DIGIT, _ESCAPE, _NOT_ASCII
+_CLASSES[list(string.ascii_lowercase.encode())] = _LOWER
+_CLASSES[list(string.ascii_uppercase.encode())] = _UPPER
+IN_RUN = _CLASSES != 0
+_SCATTERED = (np.arange(256) ** 3 * 0x9E3779B1 >> 16).astype(np.uint8)  # an arbitrary number for each byte
 
-
-@tight
-def is_digit(byte: int) -> bool:
-    return 48 <= byte <= 57
-
-
-@tight
-def _is_upper(byte: int) -> bool:
-    return 65 <= byte <= 90
-
-
-@tight
-def in_run(byte: int) -> bool:
-    return is_digit(byte) or _is_upper(byte) or 97 <= byte <= 122 or byte == _PERCENT or byte >= 128
-
-
-@tight
-def digits_before(text: Text, start: int, end: int) -> int:
-    """Where the digits that end a span begin."""
-    while end > start and is_digit(text[end - 1]):
-        end -= 1
-    return end
-
-
-@inner(_nrt=False)
-def run_at(text: Text, start: int, end: int) -> tuple[int, int, int]:
-    """The kind of the run that begins at `start`, where its value begins, and where it ends.
-
-    The value is the whole run, except in the likes of `page12`.
-    """
-    at, digits, letters, humps = start, 0, 0, 0
-    while at < end and in_run(text[at]):
-        if text[at] == _PERCENT:
-            for _ in range(2):
-                at += at + 1 < end and in_run(text[at + 1])
-        elif is_digit(text[at]):
-            digits += 1
-        else:
-            letters += 1
-            humps += at > start and _is_upper(text[at]) and text[at - 1] >= 97 and text[at - 1] < 128
-        at += 1
-    length = at - start
-    if length >= _TOKEN_LENGTH and humps * 5 >= length:
-        return OPAQUE, start, at
-    if not digits:
-        return WORD, start, at
-    if letters >= 3 and digits_before(text, start, at) == at - digits and digits <= _LONGEST_NUMBER:
-        return ID, at - digits, at
-    is_random = (length >= _TOKEN_LENGTH and letters >= 3) or length > _LONGEST_NUMBER
-    return (OPAQUE if is_random else ID), start, at
+_URL = pl.col("url")
+_PATH = _URL.str.splitn("?", 2).struct[0]
+# A name is the last segment, less its extension and its id; or `name` in `/name/page/2`.
+_UP_TO_NAME = (
+    _PATH.str.strip_suffix("/")
+    .str.replace("/[^/]*/[0-9]*$", "")
+    .str.replace(r"\.[^0-9/.][^/.]{1,4}$", "")
+    .str.replace("-[0-9]{3,}$", "")
+)
+_BEFORE_NAME = _UP_TO_NAME.str.extract("^.*/(?:[0-9]{3,}-)?", 0)
+# The offsets in a URL of its end, its path, its query, and the two ends of its name.
+_LANDMARKS = [
+    prefix.str.len_bytes().fill_null(0).cast(pl.Int64).alias(str(number))
+    for number, prefix in enumerate((_URL, _URL.str.extract(HOST, 0), _PATH, _BEFORE_NAME, _UP_TO_NAME))
+]
 
 
-@tight
-def path_start(text: Text, start: int, end: int) -> int:
-    """Where the path begins, after any scheme and host; `end` if there is none."""
-    slashes = 2 if text[start] == _SLASH else 0
-    for at in range(start, end):
-        slashes += text[at] == _SLASH
-        if slashes == 3:
-            return at
-    return end
+class Found(NamedTuple):
+    """URLs as lines of text, and their variables. Offsets are into `text`."""
+
+    text: Text
+    start: NDArray[np.int64]
+    path: NDArray[np.int64]
+    end: NDArray[np.int64]
+    variables: NDArray[np.void]  # by URL, then by reading, then from left to right
+    sizes: NDArray[np.int64]  # by URL and reading: how many of them it has
+    # Sets of runs, as one of 64 bits for each. They tell at once that most pairs of URLs make no case.
+    runs: NDArray[np.uint64]
+    needed: NDArray[np.uint64]  # those that a problem must hold too for this URL to be its solution
+    carried: NDArray[np.uint64]  # by reading: those that end a variable which may be copied
 
 
-@tight
-def _segment_start(text: Text, path: int, end: int) -> int:
-    while end > path and text[end - 1] != _SLASH:
-        end -= 1
-    return end
+def find_variables(urls: pl.Series) -> Found:
+    """Read URLs. One that is too long, or has a brace or a control character, counts as empty."""
+    unfit = _URL.str.contains(r"[\x00-\x1f{}]") | (_URL.str.len_bytes() > LONGEST_URL)
+    frame = urls.to_frame("url").select(pl.when(unfit).then(pl.lit("")).otherwise(_URL).alias("url"))
+    text = np.frombuffer((frame["url"] + "\n").str.join().cast(pl.Binary).item(), np.uint8)
+    landmarks = frame.select(_LANDMARKS).to_numpy().T
+    start = np.cumsum(landmarks[0] + 1) - landmarks[0] - 1
+    end, path, query, name_start, name_end = landmarks + start
+
+    first, last = np.flatnonzero(np.diff(IN_RUN.take(text), prepend=False)).reshape(-1, 2).T
+    url = np.searchsorted(start, first, "right") - 1
+    runs, bits = _classified(text, first, last, in_query=first > query[url])
+    after_host = np.flatnonzero(first >= path[url])
+    runs, bits, url, first = runs[after_host], bits[after_host], url[after_host], first[after_host]
+    kind = runs["kind"]
+
+    def union(chosen: NDArray[np.bool_]) -> NDArray[np.uint64]:
+        sets = np.zeros(len(urls), np.uint64)
+        np.bitwise_or.at(sets, url[chosen], bits[chosen])
+        return sets
+
+    in_name, is_variable = (first >= name_start[url]) & (first < name_end[url]), kind != _WORD
+    has_name = (union(in_name & ~is_variable) != 0) & (union(in_name & (kind == OPAQUE)) == 0)
+    has_name &= IN_RUN[text[name_start]] & IN_RUN[text[name_end - 1]]
+    ends_name = has_name[url] & (runs["end"] == name_end[url])
+    named = np.flatnonzero(ends_name | (has_name[url] & is_variable & ~in_name))
+    with_names, are_names = runs[named], ends_name[named]
+    with_names["start"][are_names], with_names["kind"][are_names] = name_start[has_name], NAME
+    owners = np.concatenate([url[is_variable] * READINGS, url[named] * READINGS + 1])
+    variables = np.concatenate([runs[is_variable], with_names])[np.argsort(owners, kind="stable")]
+    sizes = np.bincount(owners, minlength=len(urls) * READINGS).reshape(-1, READINGS)
+    carried = union(kind == ID), union(ends_name | (has_name[url] & (kind == ID) & ~in_name))
+    sets = union(bits != 0), union(is_variable & ~runs["may_stay"]), np.column_stack(carried)
+    return Found(text, start, path, end, variables, sizes, *sets)
 
 
-@tight
-def _name_of(text: Text, path: int, end: int) -> tuple[int, int]:
-    """The span of the last segment, less its extension and its id; or of `name` in `/name/page/2`."""
-    stop = path
-    while stop < end and text[stop] != _QUERY:
-        stop += 1
-    stop -= stop > path and text[stop - 1] == _SLASH
-    first = _segment_start(text, path, stop)
-    if digits_before(text, first, stop) == first:
-        for _ in range(2):
-            stop = max(first - 1, path)
-            first = _segment_start(text, path, stop)
-    for dot in range(stop - 3, max(stop - 7, first), -1):
-        if text[dot] == _DOT and not is_digit(text[dot + 1]):
-            stop = dot
-            break
-    number = digits_before(text, first, stop)
-    if stop - number >= 3 and number > first and text[number - 1] == _DASH:
-        stop = number - 1
-    number = first
-    while number < stop and is_digit(text[number]):
-        number += 1
-    if number - first >= 3 and number < stop and text[number] == _DASH:
-        first = number + 1
-    return first, stop
+def _classified(
+    text: Text, start: NDArray[np.int64], end: NDArray[np.int64], in_query: NDArray[np.bool_]
+) -> tuple[NDArray[np.void], NDArray[np.uint64]]:
+    """Each run as a `VARIABLE`, whose kind is 0 if it is a word; and its bit, which `p12` and `12` share."""
+    classes, length = _CLASSES.take(text), end - start
+    is_digit = classes == _DIGIT
+    digit_starts = np.append(0, np.flatnonzero(is_digit[1:] & ~is_digit[:-1]) + 1)
+    last_digits = (end - digit_starts[np.searchsorted(digit_starts, end) - 1]) * is_digit[end - 1]
+    escaped = np.flatnonzero(classes == _ESCAPE)
+    for _ in range(2):
+        escaped = escaped[classes[escaped + 1] != 0] + 1
+        classes[escaped] = _ESCAPE
+    is_hump = (classes[:-1] == _LOWER) & (classes[1:] == _UPPER)
+    digits, escapes, humps = (
+        np.bincount(np.searchsorted(start, np.flatnonzero(marks), "right") - 1, minlength=len(start))
+        for marks in (classes == _DIGIT, classes == _ESCAPE, is_hump)
+    )
+    letters, is_long = length - digits - escapes, length >= _TOKEN_LENGTH
+    is_numbered_word = (letters >= 3) & (last_digits == digits) & (digits <= _LONGEST_NUMBER)  # `page12`
+    is_random = (digits > 0) & ~is_numbered_word & ((is_long & (letters >= 3)) | (length > _LONGEST_NUMBER))
+    is_token = is_random | (is_long & (humps * 5 >= length))
+    # Visitors' own text goes in the query, so there only a plain number is an id.
+    is_free_text = in_query & (digits > 0) & ((last_digits < length) | (length > _LONGEST_IN_QUERY))
+    is_dimensions = (length <= _LONGEST_DIMENSIONS) & (digits == length - 1) & (last_digits > 0)  # `1200x630`
+    is_dimensions &= text[end - last_digits - 1] == ord("x")
+    id_length = np.where(is_numbered_word, digits, length)
 
-
-@tight
-def _is_name(text: Text, start: int, end: int) -> bool:
-    """Whether a span holds a word, and nothing like a token."""
-    if start >= end or not (in_run(text[start]) and in_run(text[end - 1])):
-        return False
-    words = 0
-    while start < end:
-        kind, _, stop = run_at(text, start, end)
-        if kind == OPAQUE:
-            return False
-        words += kind == WORD and stop > start
-        start = stop + 1
-    return words > 0
-
-
-@inner(_nrt=False)
-def find_variables(text: Text, start: int, end: int, reading: int, variables: NDArray[np.void]) -> int:
-    """List a URL's variables in order, and return their number: 0 if it cannot be read in this way."""
-    at, name, name_end = path_start(text, start, end), -1, -1
-    if reading == NAMED:
-        name, name_end = _name_of(text, at, end)
-        if not _is_name(text, name, name_end):
-            return 0
-    found, in_query = 0, False
-    while at < end:
-        if not in_run(text[at]):
-            in_query |= text[at] == _QUERY
-            at += 1
-            continue
-        kind, value, stop = run_at(text, at, end)
-        if at == name:
-            kind, value, stop = NAME, name, name_end
-        elif kind == ID and in_query:  # where visitors' own text goes, so only a plain number is carried
-            plain = digits_before(text, at, stop) == at and stop - at <= _LONGEST_IN_QUERY
-            kind, value = (ID if plain else OPAQUE), at
-        if kind != WORD:
-            if found == MAX_VARIABLES:
-                return 0
-            variables[found].start, variables[found].end, variables[found].kind = value, stop, kind
-            found += 1
-        at = stop
-    return found
+    runs = np.zeros(len(start), VARIABLE)
+    runs["kind"] = np.where(is_token | is_free_text, OPAQUE, ID * (digits > 0))
+    runs["start"], runs["end"] = np.where(runs["kind"] == ID, end - id_length, start), end
+    runs["digits"] = last_digits * ~is_token
+    runs["may_stay"] = ~is_token & ((id_length <= LONGEST_CONSTANT) | is_dimensions)
+    # A run's hash is a sum over its last digits, or over all of it if it ends in a letter.
+    sums = np.cumsum(_SCATTERED.take(text), dtype=np.uint8)
+    first = np.where(last_digits, end - last_digits, start)
+    hashes = (sums[end - 1] - sums[first] + _SCATTERED[text[first]]).astype(np.uint64)
+    return runs, np.left_shift(np.uint64(1), hashes & np.uint64(63))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from forefetch.compiled import Record, as_int, tight, tight_kernel
+from forefetch.compiled import Record, as_int, tight
 
 CASE_RESULTS = np.dtype(
     [
@@ -72,6 +72,7 @@ def admit(visit: Record, record: Record, chance: float, is_step: bool) -> bool:
 
 @tight
 def note_requested(visit: Record, record: Record, admitted: bool) -> None:
+    """Credit a guess that came true to its visit and its case."""
     visit.unused = max(0, visit.unused - 2)
     if admitted:
         record.came += 1
@@ -79,9 +80,8 @@ def note_requested(visit: Record, record: Record, admitted: bool) -> None:
         record.off &= record.failures > 0
 
 
-@tight_kernel
 def note_failures(results: NDArray[np.void], places: NDArray[np.int16]) -> None:
-    for index in range(len(places)):
-        record = results[places[index]]
-        record.failures = min(record.failures + 1, MOST_FAILURES)
-        record.off |= record.failures == MOST_FAILURES
+    """Count a failed fetch against the case at each place, and switch off those that have too many."""
+    places, failures = np.unique(places, return_counts=True)
+    results["failures"][places] = np.minimum(results["failures"][places] + failures, MOST_FAILURES)
+    results["off"][places] |= results["failures"][places] == MOST_FAILURES

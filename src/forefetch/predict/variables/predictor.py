@@ -8,7 +8,6 @@ from forefetch.mining.events import Events
 from forefetch.mining.forecast import Forecast
 from forefetch.mining.variable_cases.counter import VariableCounter
 from forefetch.mining.variable_cases.proposals import PROPOSAL, propose
-from forefetch.mining.variable_cases.tokens import holds_token
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.variables.catalog import UrlCatalog
 from forefetch.predict.variables.guard import CASE_RESULTS, RESULTS, note_failures
@@ -27,8 +26,6 @@ from forefetch.predict.variables.open_guesses import (
 # After a URL with this many requests, its own counts and the general cases are trusted alike.
 _EVEN_REQUESTS = 4.0
 _LEAST_TO_FETCH = 0.1  # a fainter guess would use up the visit's allowance, and hardly ever be fetched
-_READING = np.dtype([("key", "u8"), ("clean", "?")], align=True)  # the key, as a live id may change its URL
-_READ_ALONG = 4096
 
 
 class WithVariables:
@@ -41,7 +38,6 @@ class WithVariables:
     def __init__(self, exact: Blend, counter: VariableCounter, catalog: UrlCatalog, *, fetched: bool) -> None:
         self._exact, self._counter, self._catalog = exact, counter, catalog
         self._least, self._following = _LEAST_TO_FETCH if fetched else LEAST_CHANCE, False
-        self._readings = np.zeros(0, _READING)  # by item
         self._state = OpenGuesses(
             np.zeros(1, VISIT),
             np.zeros((1, OPEN), GUESS),
@@ -56,12 +52,12 @@ class WithVariables:
         if self._following and len(events.item):
             proposals = self._proposals(events.item) if width else np.zeros(0, PROPOSAL)
             self._make_room(events, proposals)
-            is_page = self._counter.urls.arrays.records["is_page"][events.item]
+            is_page = self._counter.urls.records["is_page"][events.item]
             follow(self._state, events, is_page, proposals, forecast)
         return forecast
 
     def has_cases(self) -> bool:
-        return self._counter.table.has_general_cases()
+        return bool(self._counter.table.general)
 
     def note_failed_fetches(self, items: NDArray[np.int32]) -> None:
         """The origin did not serve these. None is guessed again, and several switch their case off."""
@@ -84,28 +80,12 @@ class WithVariables:
         return int(guesses["case"][guesses["item"] == item][0])
 
     def _proposals(self, items: NDArray[np.int32]) -> NDArray[np.void]:
+        """The made-up URLs that may follow each of these requests, in the order of the requests."""
         rarity = _EVEN_REQUESTS / (_EVEN_REQUESTS + self._exact.ngrams.tallies["requests"][items])
-        records, urls = propose(self._counter, items, rarity, self._least)
-        if not len(records):
-            return records
-        clean = self._are_clean(items[records["row"]])
-        records = records[clean]
-        records["item"] = self._catalog.intern_made_up(urls.filter(clean))
-        return records
-
-    def _are_clean(self, sources: NDArray[np.int32]) -> NDArray[np.bool_]:
-        """Whether each URL holds no token. Reading one takes long, so the answer is kept."""
-        urls = self._counter.urls.arrays.records
-        self._readings = grown(self._readings, len(urls))
-        readings = self._readings[: len(urls)]
-        if len(unread := sources[readings["key"][sources] != urls["key"][sources]]):
-            # Most of that time is the same for one URL as for thousands, so others are read along.
-            others = np.flatnonzero((readings["key"] != urls["key"]) & (urls["runs"] != 0))[:_READ_ALONG]
-            unread = np.union1d(unread, others).astype(np.int32)
-            readings["key"][unread] = urls["key"][unread]
-            readings["clean"][unread] = ~holds_token(self._counter.urls.texts(unread))
-        clean: NDArray[np.bool_] = readings["clean"][sources]
-        return clean
+        proposals, urls = propose(self._counter, items, rarity, self._least)
+        if len(urls):
+            proposals["item"] = self._catalog.intern_made_up(urls)
+        return proposals
 
     def _make_room(self, events: Events, proposals: NDArray[np.void]) -> None:
         state, slots = self._state, int(events.slot.max()) + 1

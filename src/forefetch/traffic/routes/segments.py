@@ -12,6 +12,7 @@ from forefetch.traffic.kinds import FILE_EXTENSIONS
 from forefetch.traffic.routes.patterns import SCRIPT_EXTENSIONS, Part, Parts, Slot, slug_regex
 
 MOST_PARTS = 30
+HOST = r"^(?i:https?)://[^/]*|^[^/]+"  # with its scheme: the part before the path
 
 _NOTHING = r"\n"  # a value is already cut at its end
 _LEAD = r"^(/|[?&](?:[^=]*=)?)"
@@ -36,7 +37,7 @@ class Segments(NamedTuple):
 
 def segments_of(urls: pl.Series) -> Segments:
     halves = pl.col("url").str.splitn("?", 2).struct
-    path = halves[0].str.extract_all(r"^(?i:https?)://[^/]*|^[^/]+|/[^/]*")
+    path = halves[0].str.extract_all(HOST + "|/[^/]*")
     first = ("?" + halves[1]).str.extract_all(r"^[^&]*|&[^&]*")
     frame = pl.DataFrame({"url": urls}, {"url": pl.String}).fill_null("")
     parts = frame.select(pl.concat_list(path, first.fill_null([]))).to_series()
