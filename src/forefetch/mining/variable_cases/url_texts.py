@@ -15,7 +15,7 @@ _URL = np.dtype(
     [
         ("key", "u8"),
         ("problem", "u8", READINGS),  # the key of its template, or 0
-        ("runs", "u8"),  # this and the next five are as in `Found`
+        ("runs", "u8"),  # this and the next five are as in `FoundVariables`
         ("needed", "u8"),
         ("carried", "u8", READINGS),
         ("start", "i8"),

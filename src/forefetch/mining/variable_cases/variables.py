@@ -59,7 +59,7 @@ _LANDMARKS = [
 ]
 
 
-class Found(NamedTuple):
+class FoundVariables(NamedTuple):
     """URLs as lines of text, and their variables. Offsets are into `text`."""
 
     text: Text
@@ -74,7 +74,7 @@ class Found(NamedTuple):
     carried: NDArray[np.uint64]  # by reading: those that end a variable which may be copied
 
 
-def find_variables(urls: pl.Series) -> Found:
+def find_variables(urls: pl.Series) -> FoundVariables:
     """Read URLs. One that is too long, or has a brace or a control character, counts as empty."""
     unfit = _URL.str.contains(r"[\x00-\x1f{}]") | (_URL.str.len_bytes() > LONGEST_URL)
     frame = urls.to_frame("url").select(pl.when(unfit).then(pl.lit("")).otherwise(_URL).alias("url"))
@@ -107,7 +107,7 @@ def find_variables(urls: pl.Series) -> Found:
     sizes = np.bincount(owners, minlength=len(urls) * READINGS).reshape(-1, READINGS)
     carried = union(kind == ID), union(ends_name | (has_name[url] & (kind == ID) & ~in_name))
     sets = union(bits != 0), union(is_variable & ~runs["may_stay"]), np.column_stack(carried)
-    return Found(text, start, path, end, variables, sizes, *sets)
+    return FoundVariables(text, start, path, end, variables, sizes, *sets)
 
 
 def _classified(
