@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 
 from forefetch.habit_rules.counts import FORGET_WINDOWS, HORIZON, MAX_URLS, HabitCounts
 from forefetch.habit_rules.itemsets import mine
+from forefetch.habit_rules.online import END
 from forefetch.habit_rules.predictor import HabitsPredictor
 from forefetch.habit_rules.settings import DEFAULTS
+from forefetch.habit_rules.windows import cut_windows
 from forefetch.mining.events import NEW_VISITOR
 from forefetch.mining.forecast import FALLBACK
 from tests.habit_rules.histories import (
@@ -30,6 +32,23 @@ def guesses(forecast, row=-1):
     }
 
 
+def remembered_sets(predictor, slot, settings=DEFAULTS, max_size=3):
+    """What the batch miner finds in the windows that the predictor holds for one visitor."""
+    memory, held = predictor._memory, []
+    if slot < len(memory.visitors):
+        visitor = memory.visitors[slot]
+        index = visitor["head"]
+        while index != END:
+            entry = memory.entries[index]
+            idle = int(visitor["windows"] - entry["at"])
+            if entry["generation"] == memory.generation[entry["item"]]:
+                ages = (age for age in range(idle, HORIZON) if int(entry["bits"]) >> (age - idle) & 1)
+                held += [(-age, entry["item"]) for age in ages]
+            index = entry["next"]
+    clock, item = np.array(sorted(held), np.int64).reshape(-1, 2).T
+    return mine(cut_windows(np.full(len(item), slot), clock, item), settings, max_size).frame().drop("owner")
+
+
 def having_seen(population):
     predictor = HabitsPredictor()
     predictor.observe(events_from(requests_of(population)), 0)
@@ -47,7 +66,7 @@ def test_online_sets_agree_with_the_batch_in_batches_of_any_size(population, set
     for begin in range(0, len(rows), size):
         predictor.observe(events_from(rows[begin : begin + size]), 0)
     for slot, history in enumerate(population):
-        assert_same_sets(predictor.itemsets(slot), brute_force(history, settings, 3))
+        assert_same_sets(remembered_sets(predictor, slot, settings), brute_force(history, settings, 3))
 
 
 @given(populations, any_settings(age_idle=False))
@@ -72,7 +91,7 @@ def test_guesses_are_the_unrequested_habits_and_interests_of_earlier_windows(pop
 def test_a_long_history_agrees_exactly_within_the_horizon_and_closely_beyond():
     random = np.random.default_rng(1)
     history = consecutive(random.choice(5, 3) + clock // 40 for clock in range(1000))
-    online = having_seen([history]).itemsets(0)
+    online = remembered_sets(having_seen([history]), 0)
     assert_same_sets(online, brute_force(history[-HORIZON:], DEFAULTS, 3))
     batch = mine(windows_from([history]), DEFAULTS).frame()
     ours, exact = (
@@ -94,7 +113,7 @@ def test_a_narrow_forecast_keeps_the_best():
 
 def test_a_flood_of_urls_stays_bounded_and_leaves_the_habits():
     predictor = having_seen([[*ROUTINE, (4, range(3, 5000))]])
-    assert predictor.itemsets(0, max_size=1).height <= MAX_URLS
+    assert remembered_sets(predictor, 0, max_size=1).height <= MAX_URLS
     assert set(guesses(predictor.observe(events_from([(5, 0, 9)]), 4))) == {1, 2}
 
 

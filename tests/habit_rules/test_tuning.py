@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import forefetch
-from forefetch.habit_rules.scoring import NextWindows
+from forefetch.habit_rules.tuning import NextWindows
 from tests.habit_rules.histories import (
     any_settings,
     brute_force,

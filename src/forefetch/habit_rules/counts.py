@@ -26,9 +26,9 @@ SCHEMA = pl.Schema({"person": pl.UInt64, "window": pl.Int64, "key": pl.UInt64})
 class HabitCounts:
     """One sorted row per person, window and URL key.
 
-    Summed weights would not merge, as a window's weight depends on how many follow it and a file may end
-    within one. The windows themselves do, and so does each bound, which keeps the first so many in a
-    fixed order.
+    Windows are stored, not their summed weights, because those would not merge: a window's weight depends
+    on how many follow it, and a file may end within one. The limits on windows and URLs keep rows in a
+    fixed order, so they give the same result however the requests were divided.
     """
 
     frame: pl.DataFrame = field(default_factory=SCHEMA.to_frame)
@@ -40,7 +40,9 @@ class HabitCounts:
         if not traffic.timed or traffic.requests.is_empty():
             return cls()
         key = key or visitor_key()
-        requests = traffic.requests
+        requests = traffic.requests.select("time", "visitor", "item")
+        # Older requests would be forgotten at once, so they need no sorting.
+        requests = requests.filter(pl.col("time") >= pl.col("time").max() - FORGET_SECONDS - DEFAULTS.window)
         people, visitor = np.unique(persons(traffic.visitors["key"].to_numpy(), key), return_inverse=True)
         urls, item = np.unique(traffic.items["key"].to_numpy(), return_inverse=True)
         clock = clock_of(requests["time"].to_numpy(), DEFAULTS.window)

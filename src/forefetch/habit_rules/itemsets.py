@@ -1,4 +1,4 @@
-"""Frequent sets of every group at once, with their supports and labels."""
+"""Mining the frequent sets of URLs of many visitors at once, with their supports and labels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from forefetch.errors import ForefetchError
 from forefetch.habit_rules import search as state
-from forefetch.habit_rules.frequent import find_frequent
-from forefetch.habit_rules.maximal import find_maximal
+from forefetch.habit_rules.miners import find_frequent, find_maximal
 from forefetch.habit_rules.search import Found, Search
 from forefetch.habit_rules.settings import ROUNDING, HabitSettings
 from forefetch.habit_rules.windows import Windows, by_popularity, sorted_pairs

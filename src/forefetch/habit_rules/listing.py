@@ -4,11 +4,11 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Unpack
 
+import numpy as np
 import polars as pl
 
 from forefetch.calls import checked
 from forefetch.errors import ForefetchError, UsageError
-from forefetch.habit_rules import population
 from forefetch.habit_rules.itemsets import MAX_SETS, mine
 from forefetch.habit_rules.rules import rules_of
 from forefetch.habit_rules.settings import DEFAULTS, HabitSettings
@@ -24,6 +24,7 @@ from forefetch.units import share
 
 DEFAULT_MAX_SIZE = 3
 TIE = 12  # shares that agree to this many decimals differ only in the order of their sums
+_DYNAMIC = r"(?i)\?|/cgi-bin/|\.(?:jspx?|as[hmp]x|asp|php\d?|phtml|cgi|pl|cfm|do|action)(?:$|[/;])"
 _log = logging.getLogger("forefetch")
 
 
@@ -105,8 +106,8 @@ def habits(
         windows = windows.pooled()
         suited = replace(settings, decay=site_decay(windows, age_idle), min_support=SITE_SUPPORT)
         settings = suited.given(None, decay, min_support)
-    everyone = population.site_name(windows) if pooled else population.visitor_names(traffic, windows)
-    chosen = _most_active(everyone if visitor is None else population.named(everyone, visitor), settings, top)
+    everyone = _site_name(windows) if pooled else _visitor_names(traffic, windows)
+    chosen = _most_active(everyone if visitor is None else _named(everyone, visitor), settings, top)
     return replace(_listing(chosen, windows, traffic.items["url"], settings, view), tuning=tuning)
 
 
@@ -120,10 +121,48 @@ def _traffic(log: LogInput, objects: Objects, keep_bots: bool, drop_dynamic: boo
     traffic = prepare(log, keep_bots=keep_bots).only(objects).not_empty()
     if not traffic.timed:
         raise ForefetchError("Habits need the time of each request, and a clickstream has none.")
-    traffic = population.without_dynamic_pages(traffic) if drop_dynamic else traffic
+    traffic = _without_dynamic_pages(traffic) if drop_dynamic else traffic
     if traffic.requests.is_empty():
         raise ForefetchError("Every request is for a dynamic page, so --drop-dynamic leaves none.")
     return traffic
+
+
+def _without_dynamic_pages(traffic: Traffic) -> Traffic:
+    """The paper's cleaning: no URL with a query, or of a script such as a JSP, ASP or PHP page."""
+    dynamic = traffic.items["url"].str.contains(_DYNAMIC)
+    return replace(traffic, requests=traffic.requests.filter(~dynamic.gather(traffic.requests["item"])))
+
+
+def _visitor_names(traffic: Traffic, windows: Windows) -> pl.DataFrame:
+    """A row for each group. A visitor goes by their address, with the agent where several share it."""
+    client, agent = pl.col("client").fill_null("-"), pl.col("agent").replace("", None)
+    named = traffic.visitors.select(
+        visitor=pl.when(client.is_duplicated() & agent.is_not_null())
+        .then(pl.format("{} ({})", client, agent))
+        .otherwise(client),
+        client=client,
+        agent=agent,
+    )
+    return named[windows.owner].with_columns(owner=windows.owner, windows=windows.per_group())
+
+
+def _site_name(site: Windows) -> pl.DataFrame:
+    nobody = pl.lit(None, pl.String)
+    groups = pl.DataFrame({"owner": site.owner, "windows": site.per_group()})
+    return groups.select(
+        pl.lit("site").alias("visitor"), nobody.alias("client"), nobody.alias("agent"), pl.all()
+    )
+
+
+def _named(visitors: pl.DataFrame, name: str) -> pl.DataFrame:
+    """The visitor of this name, or all those at this address."""
+    found = visitors.filter((pl.col("visitor") == name) | (pl.col("client") == name))
+    if found.is_empty():
+        raise ForefetchError(
+            f"No request of visitor {name!r} counts. Give a client address as the log has it; "
+            "--keep-bots and --objects all make more requests count."
+        )
+    return found
 
 
 def _most_active(visitors: pl.DataFrame, settings: HabitSettings, top: int | None) -> pl.DataFrame:
@@ -137,7 +176,7 @@ def _most_active(visitors: pl.DataFrame, settings: HabitSettings, top: int | Non
 def _listing(
     visitors: pl.DataFrame, windows: Windows, urls: pl.Series, settings: HabitSettings, view: _View
 ) -> HabitListing:
-    windows, urls = _alphabetical(population.windows_for(visitors, windows), urls)
+    windows, urls = _alphabetical(windows.select(np.isin(windows.owner, visitors["owner"].to_numpy())), urls)
     found = mine(windows, settings, view.max_size, view.max_sets)
     sets = ruling = found.frame()
     limited = found.limited

@@ -1,4 +1,4 @@
-"""The online form: each visitor's newest windows, kept up request by request in bounded time and space.
+"""The memory of the `habits` predictor: each visitor's newest windows, in bounded time and space.
 
 A visitor has a list of URLs. Each has a word with one bit for each window, the newest lowest, so the
 windows that hold a set are the AND of its URLs' words. A new window touches no word: each is shifted
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from forefetch.arrays import grown
 from forefetch.compiled import tight
 from forefetch.habit_rules.counts import HORIZON, MAX_URLS
-from forefetch.habit_rules.windows import Windows, cut_windows
 
 END = 0  # entry 0 is never used, so zeroed memory is empty lists
 VISITOR = np.dtype([("clock", "i8"), ("windows", "i4"), ("head", "i4")])
@@ -43,23 +42,6 @@ def with_room(memory: Memory, slots: int = 0, items: int = 0) -> Memory:
         entries=grown(memory.entries, memory.pool[0]["in_use"] + MAX_URLS + 1),
         generation=grown(memory.generation, items),
     )
-
-
-def remembered_windows(memory: Memory, slot: int) -> Windows:
-    """One visitor's windows, as the batch miner takes them."""
-    held = []
-    if slot < len(memory.visitors):
-        visitor = memory.visitors[slot]
-        index = visitor["head"]
-        while index != END:
-            entry = memory.entries[index]
-            idle = int(visitor["windows"] - entry["at"])
-            if entry["generation"] == memory.generation[entry["item"]]:
-                ages = (age for age in range(idle, HORIZON) if int(entry["bits"]) >> (age - idle) & 1)
-                held += [(-age, entry["item"]) for age in ages]
-            index = entry["next"]
-    clock, item = np.array(sorted(held), np.int64).reshape(-1, 2).T
-    return cut_windows(np.full(len(item), slot), clock, item)
 
 
 @tight

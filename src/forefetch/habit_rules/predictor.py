@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from forefetch.compiled import tight, tight_kernel
 from forefetch.errors import UsageError
 from forefetch.habit_rules.counts import FORGET_SECONDS, HORIZON, HabitCounts
-from forefetch.habit_rules.itemsets import mine
 from forefetch.habit_rules.online import (
     END,
     Memory,
@@ -18,7 +17,6 @@ from forefetch.habit_rules.online import (
     forget,
     has_room,
     note,
-    remembered_windows,
     weight_of,
     with_room,
 )
@@ -64,7 +62,6 @@ class HabitsPredictor:
             raise UsageError("The habits predictor cannot age idle windows.")
         if counts is not None and (item_keys is None or settings.window != DEFAULTS.window):
             raise UsageError("Stored habits need item_keys, and the default window.")
-        self._settings = settings
         self._thresholds = _Thresholds(
             float(settings.window),
             settings.min_support * ROUNDING,
@@ -89,10 +86,6 @@ class HabitsPredictor:
         """Forget these item ids, which will stand for other URLs."""
         ids = np.asarray(items, np.int64)
         self._memory.generation[ids[ids < len(self._memory.generation)]] += 1
-
-    def itemsets(self, slot: int, max_size: int = 3) -> pl.DataFrame:
-        """The labelled sets of the visitor in this slot, over their newest 64 windows."""
-        return mine(remembered_windows(self._memory, slot), self._settings, max_size).frame().drop("owner")
 
 
 def _stored(counts: HabitCounts, item_keys: NDArray[np.uint64]) -> _Stored:

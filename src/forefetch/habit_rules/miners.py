@@ -1,7 +1,8 @@
-"""The search for maximal sets: those that no larger set with the same label contains.
+"""The two searches for a visitor's sets of URLs: for all frequent sets, and for the maximal ones.
 
-Such a set holds every item that its windows have in common, so only these closed sets are visited, each
-once, by LCM's prefix-preserving extension. A window of 5,000 URLs is then one step, not 2^5000.
+The first gives the result of the paper's weighted Apriori. A maximal set is one that no larger set with the
+same label contains. It holds every item that its windows have in common, so only such closed sets are
+visited, each once, by LCM's prefix-preserving extension. A window of 5,000 URLs is then one step, not 2^5000.
 """
 
 from typing import Any
@@ -28,8 +29,83 @@ from forefetch.habit_rules.search import (
     tally,
 )
 
+# Larger sizes are tried one by one: a search that plunges deep takes far longer to meet the limit.
+FIRST_SIZE = 4
 # A set with many holders counts for several against the limit, which thus bounds time as well.
 HOLDERS_PER_TRY = 256
+
+
+@tight_kernel
+def find_frequent(search: Search) -> int:
+    """Find every set that is frequent with or without weights, from the cursor's group on."""
+    at = search.cursor[0]
+    while at["group"] < len(search.groups):
+        outcome = _search_sizes(search, search.groups[at["group"]])
+        if outcome != DONE:
+            return outcome
+        at["group"] += np.uint64(1)
+    return DONE
+
+
+@tight
+def _search_sizes(search: Search, group: Any) -> int:
+    """Search to the group's maximum size, or to the largest that keeps it within the limit."""
+    at = search.cursor[0]
+    sets, members, largest = at["sets"], at["members"], min(group["max_size"], FIRST_SIZE)
+    while True:
+        outcome, reached = _search_frequent(search, group, largest), np.int64(at["reached"])
+        if outcome == DONE and (reached < largest or largest == group["max_size"]):
+            group["sets"] = at["sets"] - sets
+            return DONE
+        at["sets"], at["members"] = sets, members
+        if outcome == DONE:
+            largest += 1
+        elif outcome == TOO_MANY:
+            group["max_size"] = largest = reached - 1
+        else:
+            return outcome
+
+
+@tight
+def _search_frequent(search: Search, group: Any, largest: int) -> int:
+    at = search.cursor[0]
+    most, at["reached"] = at["sets"] + np.uint64(search.limit), 0
+    build_tree(search, group)
+    while at["pending"]:
+        item, size, _, begin, end = pop(search)
+        if size:
+            search.path[size - 1] = item
+        touched, queued_from = tally(search, begin, end), at["pending"]
+        if not has_room_for_sets(search, touched, touched * (size + 1)):
+            return abandon(search, touched, NO_ROOM_FOR_SETS)
+        free = _extend(search, group, touched, size + 1, size + 1 < largest, end)
+        # Single URLs are always listed: there are no more of them than requests.
+        if at["sets"] > most and at["reached"] > 1:
+            return abandon(search, touched, TOO_MANY)
+        if free > len(search.holders):
+            return abandon(search, touched, NO_ROOM_TO_SEARCH)
+        if free > end:
+            deliver(search, begin, end, queued_from, False)
+        clear(search, touched)
+    return DONE
+
+
+@tight
+def _extend(search: Search, group: Any, touched: int, size: int, may_grow: bool, free: int) -> int:
+    """Emit the frequent extensions, which have `size` items, and queue them if they may grow further."""
+    at = search.cursor[0]
+    before = at["sets"]
+    for item in search.touched[:touched]:
+        counted = search.tallies[item]
+        kind = kind_of(search, group, counted)
+        if kind != INFREQUENT:
+            search.path[np.uint64(size - 1)] = item
+            emit(search, group, size, counted, kind)
+            if may_grow:
+                free = push(search, item, size, free)
+    if at["sets"] > before:
+        at["reached"] = max(at["reached"], np.uint64(size))
+    return free
 
 
 @tight_kernel
@@ -38,7 +114,7 @@ def find_maximal(search: Search) -> int:
     at = search.cursor[0]
     while at["group"] < len(search.groups):
         group, sets, members = search.groups[at["group"]], at["sets"], at["members"]
-        outcome = _search_group(search, group)
+        outcome = _search_maximal(search, group)
         if outcome != DONE:
             at["sets"], at["members"] = sets, members
             if outcome != TOO_MANY:
@@ -50,7 +126,7 @@ def find_maximal(search: Search) -> int:
 
 
 @tight
-def _search_group(search: Search, group: Any) -> int:
+def _search_maximal(search: Search, group: Any) -> int:
     """A pending set's `size` is how many of its parent's items come after its own."""
     at = search.cursor[0]
     build_tree(search, group)
