@@ -1,4 +1,4 @@
-"""Page views as a browser's prefetch rules meet them: from which page, and whether there was time."""
+"""A table of page views: the page that each was clicked on, and whether a prefetch would have had time."""
 
 from enum import IntEnum
 
@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.compiled import tight_kernel
 from forefetch.traffic.dataset import Traffic
-from forefetch.traffic.encoding.dictionary import VALUE, DictionaryColumn
+from forefetch.traffic.encoding.dictionary import VALUE, DictionaryColumn, latest_before
 from forefetch.traffic.kinds import is_embedded
 
 PREFETCH_LIFETIME = 300.0  # seconds for which a browser keeps a prefetched page
@@ -117,7 +116,7 @@ def _on_phones(traffic: Traffic) -> pl.Series:
 
 
 def _within_repeat_limit(pages: pl.DataFrame) -> pl.Series:
-    """One visitor who repeats a step a thousand times teaches no more than one who takes it five times."""
+    """Which views are among the first five of the same click in their visit. Later ones teach nothing."""
     # Few steps are repeated so often, and counting hashes finds them far faster than grouping does.
     slot = (
         (pages.select("visit", "item", "source").hash_rows() % (pages.height + 1)).to_numpy().view(np.int64)
@@ -132,18 +131,5 @@ def _within_repeat_limit(pages: pl.DataFrame) -> pl.Series:
 
 def pages_before(requests: pl.DataFrame) -> NDArray[np.int32]:
     """For each request, the row of the latest page before it in its visit, or -1."""
-    visit = np.require(requests["visit"].to_numpy(), np.int32, ["C", "W"])
-    is_view = np.require(requests["view"].to_numpy(), requirements=["C", "W"])
-    before = np.empty(len(visit), np.int32)
-    _pages_before(visit, is_view, np.full(visit.max(initial=0) + 1, -1, np.int32), before)
-    return before
-
-
-@tight_kernel
-def _pages_before(
-    visit: NDArray[np.int32], is_view: NDArray[np.bool_], latest: NDArray[np.int32], before: NDArray[np.int32]
-) -> None:
-    for row in range(len(visit)):
-        before[row] = latest[visit[row]]
-        if is_view[row]:
-            latest[visit[row]] = row
+    visit = requests["visit"].to_numpy()
+    return latest_before(visit, np.where(requests["view"].to_numpy(), visit, -1))

@@ -1,6 +1,4 @@
-"""A table of requests as events."""
-
-from typing import Any
+"""Turning a table of requests into the `Events` that predictors take."""
 
 import numpy as np
 import polars as pl
@@ -8,6 +6,7 @@ from numpy.typing import NDArray
 
 from forefetch.compiled import tight_kernel
 from forefetch.mining.events import NEW_VISIT, NEW_VISITOR, SAME_VISIT, Events
+from forefetch.traffic.encoding.dictionary import for_kernel
 
 
 def events_of(requests: pl.DataFrame) -> Events:
@@ -16,17 +15,20 @@ def events_of(requests: pl.DataFrame) -> Events:
     A `person` column, if there is one, lets predictors find stored habits. A clickstream has no times,
     so its visits are taken to come one a second, which lets later ones count as more recent.
     """
-    visitor = _column(requests, "visitor", np.int32)
+    visitor = for_kernel(requests["visitor"].to_numpy(), np.int32)
     visitors = int(visitor.max(initial=-1)) + 1
-    time, visit = _column(requests, "time", np.float64), _column(requests, "visit", np.int32)
+    time, visit = (
+        for_kernel(requests["time"].to_numpy(), np.float64),
+        for_kernel(requests["visit"].to_numpy(), np.int32),
+    )
     events = Events(
         time=time if time.any() else visit.astype(np.float64),
         slot=np.empty(len(requests), np.int32),
         start=np.empty(len(requests), np.int8),
-        item=_column(requests, "item", np.int32),
-        status=_column(requests, "status", np.int16),
-        source=_column(requests, "source", np.int32),
-        person=_column(requests, "person", np.uint64)
+        item=for_kernel(requests["item"].to_numpy(), np.int32),
+        status=for_kernel(requests["status"].to_numpy(), np.int16),
+        source=for_kernel(requests["source"].to_numpy(), np.int32),
+        person=for_kernel(requests["person"].to_numpy(), np.uint64)
         if "person" in requests
         else np.zeros(len(requests), "u8"),
     )
@@ -44,12 +46,11 @@ def by_visitor(requests: pl.DataFrame) -> pl.DataFrame:
 
 def weights_of(requests: pl.DataFrame) -> NDArray[np.float64]:
     """The `weight` column, where 0 marks a request that only gives context; all ones if there is none."""
-    return _column(requests, "weight", np.float64) if "weight" in requests else np.ones(len(requests))
-
-
-def _column(requests: pl.DataFrame, name: str, dtype: type[np.generic]) -> NDArray[Any]:
-    # Writable, since Numba compiles anew for a read-only array.
-    return np.require(requests[name].to_numpy(), dtype, ["C", "W"])
+    return (
+        for_kernel(requests["weight"].to_numpy(), np.float64)
+        if "weight" in requests
+        else np.ones(len(requests))
+    )
 
 
 @tight_kernel
