@@ -118,3 +118,21 @@ def test_a_function_is_compiled_once_for_constants_of_one_type(package):
         "@tight_kernel\ndef both(): return double(2) + double(3)"
     )
     assert package.run("from forefetch.twice import *; print(both(), len(double.signatures))") == "10 1"
+
+
+BACKGROUND = """
+from forefetch.caller import run
+from forefetch.compiled import compiling_in_background
+from forefetch.triggers import {trigger} as trigger
+with compiling_in_background(trigger, run):
+    print(run._cache.writer is not None, run(), 'loaded' if run.stats.cache_hits else 'compiled')
+"""
+TRIGGERS = "from forefetch.caller import run\ndef works(): run()\ndef fails(): raise MemoryError"
+
+
+@pytest.mark.skipif(os.cpu_count() == 1, reason="a second process needs a second core")
+@pytest.mark.parametrize(("trigger", "first"), [("works", "True 1 loaded"), ("fails", "True 1 compiled")])
+def test_a_second_process_compiles_on_the_first_run_alone_and_may_fail(package, trigger, first):
+    (package.folder / "triggers.py").write_text(TRIGGERS)
+    code = BACKGROUND.format(trigger=trigger)
+    assert [package.run(code), package.run(code)] == [first, "False 1 loaded"]

@@ -8,8 +8,11 @@ import logging
 import os
 import pickle
 import re
+import subprocess
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
@@ -38,6 +41,7 @@ as_int = cast("Callable[[Any], int]", np.int64)
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from forefetch\.([\w.]+) import", re.MULTILINE)
+_LONGEST_WAIT = 60.0  # seconds, for a kernel that another process is compiling
 _OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
@@ -54,6 +58,35 @@ def inner(**options: Any) -> Callable[[F], F]:
 def tight(function: F) -> F:
     """An `inner` function that is merged into each caller, so that its arguments cost nothing."""
     return inner(forceinline=True)(function)
+
+
+@contextmanager
+def compiling_in_background(trigger: Callable[[], None], *kernels: Any) -> Iterator[None]:
+    """While the block runs, have a second process compile those of `kernels` that are not on disk yet.
+
+    That process calls `trigger`, a module-level function that runs them on empty input. This one waits
+    when it needs one of them, and compiles it by itself if the other process fails.
+    """
+    missing = [kernel._cache for kernel in kernels if kernel._cache.can_be_filled()]
+    process = None
+    if missing and (os.cpu_count() or 1) > 1 and sys.executable:
+        code = f"from {trigger.__module__} import {trigger.__name__} as trigger; trigger()"
+        with suppress(OSError):
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", code],  # -P: import nothing from the working directory
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+    try:
+        for disk in missing:
+            disk.writer = process
+        yield
+    finally:
+        if process is not None:
+            process.kill()
+            process.wait()
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -104,12 +137,26 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
     """
 
     def __init__(self, function: Any) -> None:
-        self._root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("forefetch"))
-        self._folder, self._name = self._root / _digest(function.__code__.co_filename), function.__qualname__
+        self._folder, self._name = _root() / _digest(function.__code__.co_filename), function.__qualname__
+        self.writer: subprocess.Popen[bytes] | None = None
+        """Another process that is compiling this kernel."""
+
+    def can_be_filled(self) -> bool:
+        """Whether nothing is saved for this kernel yet, and its folder is writable."""
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            return not any(self._folder.glob(f"{self._name}-*.kernel")) and os.access(self._folder, os.W_OK)
+        except OSError:
+            return False
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        path, deadline = self._path(signature, context), time.monotonic() + _LONGEST_WAIT
+        while (
+            self.writer and self.writer.poll() is None and not path.exists() and time.monotonic() < deadline
+        ):
+            time.sleep(0.02)
         try:
-            saved = pickle.loads(self._path(signature, context).read_bytes())
+            saved = pickle.loads(path.read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             _log_once(logging.INFO, "Compiling for this machine; later runs skip this step.")
             return None
@@ -124,7 +171,7 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         except (OSError, ForefetchError):
             _log_once(
                 logging.WARNING,
-                f"Cannot keep compiled code in {self._root}, so every run compiles; "
+                f"Cannot keep compiled code in {_root()}, so every run compiles; "
                 "set NUMBA_CACHE_DIR to a writable folder.",
             )
 
@@ -132,6 +179,11 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         machine = context.codegen().magic_tuple(), sys.version, np.__version__, numba.__version__
         key = hashlib.sha256(repr((signature, machine, numba.config.BOUNDSCHECK)).encode()).hexdigest()
         return self._folder / f"{self._name}-{key[:16]}.kernel"
+
+
+@cache
+def _root() -> Path:
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("forefetch"))
 
 
 @cache

@@ -4,10 +4,13 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
+
+import numpy as np
 
 from forefetch.cache.core.runner import Runner, guesses_wanted
 from forefetch.cache.policies.custom import CustomRunner
@@ -18,9 +21,14 @@ from forefetch.cache.simulator.prediction_feed import PredictionFeed
 from forefetch.cache.simulator.replay import Replay, Score, chunks
 from forefetch.cache.simulator.trace import Trace
 from forefetch.cache.simulator.tuning import tune
+from forefetch.compiled import compiling_in_background
+from forefetch.mining.counter import NgramCounts
 from forefetch.mining.events import Events
 from forefetch.mining.forecast import Forecast
+from forefetch.mining.trends import Trends
+from forefetch.mining.url_traits import TRAITS
 from forefetch.predict.blend.predictor import Blend
+from forefetch.predict.blend.reader import FeatureReader, fill_features
 from forefetch.predict.predictors import make_predictor
 from forefetch.predict.training_data import TrainingPart
 from forefetch.predict.variables.catalog import LogCatalog
@@ -29,6 +37,7 @@ from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.traffic.split import Split
 
 MAX_THREADS = 8
+_COMPILED_AHEAD = ("gdsf", "forefetch")  # `warmer` runs the kernel of `forefetch`
 
 
 class Run(NamedTuple):
@@ -129,6 +138,21 @@ class Sweep:
         feed, replays = self.feed(group[0].spec), list(warming)
         self.follow(feed, replays, pool)
         return [replay.score() for replay in replays]
+
+
+def compiling_ahead() -> AbstractContextManager[None]:
+    """On a first run, compile the largest kernels of a sweep in a second process while the block runs."""
+    policies = (SIMULATED[name].run for name in _COMPILED_AHEAD)
+    return compiling_in_background(run_on_nothing, fill_features, *policies)
+
+
+def run_on_nothing() -> None:
+    """Compile the kernels that `compiling_ahead` names, in the order in which a sweep needs them."""
+    columns = (np.float64, np.int32, np.int8, np.int32, np.int16, np.int32, np.uint64)
+    no_events = Events._make(np.zeros(0, column) for column in columns)
+    FeatureReader(NgramCounts(np.zeros(1, TRAITS)), Trends()).read(no_events)
+    for name in _COMPILED_AHEAD:
+        Runner(SIMULATED[name], 1, PolicySettings(), 0)
 
 
 def _grouped_by_feed(runs: Iterable[Run]) -> Iterable[list[int]]:

@@ -1,4 +1,4 @@
-"""Choosing the best candidates after each request by a rough vote, and reading their features."""
+"""For each request, pick the likeliest next URLs by a rough vote, and compute their features."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,7 +53,7 @@ class FeatureReader:
         follow(self._recent, self._ngrams.traits, events)
 
     def twin(self, events: Events) -> "FeatureReader":
-        """A reader of the same visitors, for another thread to take some of these events' slots."""
+        """A second reader that shares the visitors' state, so that another thread can read other visitors."""
         other = FeatureReader(self._ngrams, self._trends)
         other._recent = self._recent = self._recent.with_slots(events)
         self._trends.arrays(len(self._ngrams.traits))  # grows them now, and not in two threads
@@ -71,7 +71,7 @@ class FeatureReader:
         trends, floor = self._trends.arrays(len(ngrams.traits)), max(ngrams.floor, 1e-3)
         site = SiteCounts(ngrams.table.counts, ngrams.tallies, ngrams.traits, floor, trends, self._scales)
         short, long = self._shortlist.rows(slice(rows)), self._longlist.rows(slice(rows * wide))
-        _fill(site, self._recent, self.pool, events, float(delay), short, long)
+        fill_features(site, self._recent, self.pool, events, float(delay), short, long)
         for features in (short, long):
             _take_roots(features.guess.ravel())
         return short, long._replace(visit=short.visit[: rows * wide])
@@ -135,7 +135,7 @@ def _describe_best(
 
 
 @tight_kernel
-def _fill(
+def fill_features(
     site: SiteCounts,
     recent: RecentRequests,
     pool: CandidatePool,
@@ -144,6 +144,7 @@ def _fill(
     short: Features,
     long: Features,
 ) -> None:
+    """For each event, gather and score the candidates, and write the features of the best."""
     counts, traits, floor = site.counts, site.traits, site.floor
     requests = max(counts.contexts[find(counts, ANY_KEY)].total, 0)
     repeats = (max(counts.contexts[find(counts, REPEAT_KEY)].total, 0) + 3) / (requests + 1)
@@ -176,6 +177,6 @@ def _fill(
 
 @tight_kernel
 def _take_roots(values: NDArray[np.float32]) -> None:
-    """Small shares differ more than their size shows. NumPy's own square root uses narrower vectors."""
+    """Take square roots in place, which spreads out small shares. It is quicker than NumPy's `sqrt`."""
     for index in range(len(values)):
         values[index] = np.sqrt(values[index])
