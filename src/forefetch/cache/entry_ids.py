@@ -40,7 +40,7 @@ class EntryIds(Generic[K]):
 
     def drop(self, entry: int) -> None:
         self.stored.pop(self.keys[entry], None)
-        self._rest(entry)
+        self._mark_if_idle(entry)
 
     def link(self, item: int, entry: int, safe: bool) -> None:
         self.unlink(item)
@@ -55,9 +55,9 @@ class EntryIds(Generic[K]):
             self._links[entry] -= 1
             if not self._links[entry]:
                 del self._links[entry]
-                self._rest(entry)
+                self._mark_if_idle(entry)
 
-    def _rest(self, entry: int) -> None:
+    def _mark_if_idle(self, entry: int) -> None:
         if entry not in self._links and self.keys[entry] not in self.stored:
             self._idle[entry] = None
             self._idle.move_to_end(entry)

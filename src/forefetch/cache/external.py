@@ -27,14 +27,14 @@ class ExternalCache(LiveCache[K]):
 
         A `lifetime` of 0 means that the answer is not cacheable, and a `size` of 0 that it is unknown.
         """
-        self._catch_up(now)
+        self._flush_hits(now)
         if not lifetime:
             self.remove(key)
             if key in self._ids.ids:
-                self._described(key, size or self._size_of(key), 0.0)
+                self._entry_for(key, size or self._size_of(key), 0.0)
             return
         unheard_of = hit and key not in self._stored
-        entry = self._described(key, size or self._size_of(key), lifetime)
+        entry = self._entry_for(key, size or self._size_of(key), lifetime)
         known = UNKNOWN if hit is None else HIT if hit and not unheard_of else MISS
         if self._request(entry, seconds, known) == MISS:
             # A copy whose fetch was not seen is taken to be halfway through its life.

@@ -31,7 +31,7 @@ class RouteLifetimes:
     passed: pl.Series  # URLs that are not kept, whatever their route
 
     def of(self, urls: pl.Series) -> NDArray[np.float64]:
-        """It goes by the URL alone, so a guess learns nothing of whether it will ever be requested."""
+        """The lifetime of each URL. It depends on the URL alone, so it reveals nothing of the future."""
         passed = urls.is_in(self.passed.implode()).to_numpy()
         return np.where(passed, 0.0, self.by_route[self.routes.match(urls)])
 

@@ -15,7 +15,7 @@ from forefetch.cache.core.records import NONE, specialized
 from forefetch.cache.core.runner import Runner, guesses_wanted
 from forefetch.cache.entry_ids import EntryIds, K
 from forefetch.cache.live_plans import PendingDecisions, PrefetchPlan
-from forefetch.cache.policies.forefetch.budget import advance
+from forefetch.cache.policies.forefetch.budget import give_opening_credit
 from forefetch.cache.policies.registry import Policy, policy_named
 from forefetch.cache.settings import PolicySettings
 from forefetch.mining.events import Events
@@ -77,10 +77,10 @@ class LiveCache(Generic[K]):
         self._waiting = Requests.of(*np.zeros((3, MAX_WAITING_HITS)))
         cache = self._runner.cache
         cache.rules["live"] = cache.rules["expiring"] = True
-        advance(cache.budget, OPENING_PREFETCHES, min(OPENING_BYTES, capacity // 10))
+        give_opening_credit(cache.budget, OPENING_PREFETCHES, min(OPENING_BYTES, capacity // 10))
         self._describe = specialized(live_updates.describe, cache, 0, False, 0, 0.0, False)
         self._mark_arrived = specialized(live_updates.mark_arrived, cache, 0, 0.0, 0.0, 0.0, False)
-        self._call_off = specialized(live_updates.call_off, cache, 0, False)
+        self._abandon_fetch = specialized(live_updates.abandon_fetch, cache, 0, False)
         self._remove = specialized(live_updates.remove, cache, 0, False)
 
     def __contains__(self, key: K) -> bool:
@@ -95,12 +95,12 @@ class LiveCache(Generic[K]):
         if entry is not None:
             self._hits.append(entry)
             if len(self._hits) >= MAX_WAITING_HITS:
-                self._catch_up()
+                self._flush_hits()
 
     def hits(self, keys: Iterable[K], now: float | None = None) -> None:
         """Count many hits, in the order of their requests."""
         self._hits += [entry for entry in map(self._stored.get, keys) if entry is not None]
-        self._catch_up(now)
+        self._flush_hits(now)
 
     def insert(
         self,
@@ -118,8 +118,8 @@ class LiveCache(Generic[K]):
         `lifetime` is how long a new copy would be fresh; by default, as long as this one has left. With a
         `validator`, refreshes are expected to be conditional, and so to cost no bytes.
         """
-        self._catch_up(now)
-        entry = self._described(key, size, self._lifetime(lifetime, expires))
+        self._flush_hits(now)
+        entry = self._entry_for(key, size, self._lifetime(lifetime, expires))
         self._request(entry, seconds, MISS)
         return self._arrive(key, entry, seconds, expires, validator)
 
@@ -136,8 +136,8 @@ class LiveCache(Generic[K]):
         unchanged: bool = False,
     ) -> list[K]:
         """Take in a prefetch or a refresh; `unchanged` if it was answered 304. The rest is as in `insert`."""
-        self._catch_up(now)
-        entry = self._described(key, size, self._lifetime(lifetime, expires), whole=not unchanged)
+        self._flush_hits(now)
+        entry = self._entry_for(key, size, self._lifetime(lifetime, expires), whole=not unchanged)
         self._pending.planned.discard(key)
         self._serve(self._nothing)
         return self._arrive(key, entry, seconds, expires, validator)
@@ -152,7 +152,7 @@ class LiveCache(Generic[K]):
 
     def remove(self, key: K) -> None:
         """Forget a copy that the caller has dropped."""
-        self._catch_up()
+        self._flush_hits()
         if key in self._stored:
             self._remove(self._runner.argument, self._stored[key], key not in self._pending.reserved)
             self._pending.read_journal(self._runner.cache)
@@ -168,7 +168,7 @@ class LiveCache(Generic[K]):
         self.unlink([item])
         entry = self._ids.ids.get(key)
         if entry is None:
-            entry = self._described(key, 0, math.inf)
+            entry = self._entry_for(key, 0, math.inf)
             self._runner.cache.entries[entry]["size"] = 0
         held, expiry = self._runner.cache.entries[entry], self._runner.cache.expiry[entry]
         if not held["size"] and size > 0:
@@ -187,7 +187,7 @@ class LiveCache(Generic[K]):
 
     def advise(self, events: Events, forecast: Forecast) -> PrefetchPlan[K]:
         """Follow the forecasts made after requests that the cache has already been told of."""
-        self._catch_up()
+        self._flush_hits()
         if len(forecast.item) != len(events.time):
             raise ValueError("Each event needs its row of the forecast.")
         if self.predictor is not None and (count := len(events.time)):
@@ -210,7 +210,7 @@ class LiveCache(Generic[K]):
 
     def tick(self, now: float) -> PrefetchPlan[K]:
         """Plan the refreshes that are due. Call it a few times a second, also when no request comes."""
-        self._catch_up(now)
+        self._flush_hits(now)
         if self.predictor is not None:
             self._one.entry[0], self._one.time[0] = NONE, now
             self._runner.serve(self._one, run_timers=True)
@@ -218,7 +218,7 @@ class LiveCache(Generic[K]):
         return self._pending.take_plan()
 
     def stats(self) -> CacheStats:
-        self._catch_up()
+        self._flush_hits()
         cache = self._runner.cache
         names = ("prefetches", "refreshes", "used", "late", "wasted", "wasted_bytes")
         return CacheStats(
@@ -232,8 +232,8 @@ class LiveCache(Generic[K]):
     def _lifetime(self, stated: float | None, expires: float) -> float:
         return max(_BRIEFEST, expires - self._now if stated is None else stated)
 
-    def _described(self, key: K, size: int, lifetime: float, whole: bool = False) -> int:
-        """The key's entry, with this size and lifetime."""
+    def _entry_for(self, key: K, size: int, lifetime: float, whole: bool = False) -> int:
+        """The id of the key's entry, which is added if need be, and given this size and lifetime."""
         entry = self._ids.ids.get(key)
         new = entry is None
         if entry is None:
@@ -258,15 +258,16 @@ class LiveCache(Generic[K]):
         return self._pending.take_evicted()
 
     def _end(self, key: K, sent: bool, has_copy: bool) -> None:
-        self._catch_up()
+        self._flush_hits()
         if key in self._pending.planned:
             self._pending.planned.remove(key)
-            self._call_off(self._runner.argument, self._stored[key], sent)
+            self._abandon_fetch(self._runner.argument, self._stored[key], sent)
             if key in self._pending.reserved and not has_copy:
                 self.remove(key)
             self._pending.reserved.discard(key)
 
-    def _catch_up(self, now: float | None = None) -> None:
+    def _flush_hits(self, now: float | None = None) -> None:
+        """Set the time, and pass the hits that are waiting to the policy."""
         if now is not None:
             self._now = now
         if hits := self._hits:

@@ -1,12 +1,12 @@
-"""Compiled steps by which a live cache tells the policy what really happened to an entry."""
+"""Kernels by which a live cache tells its policy that an entry has changed, arrived or gone."""
 
 import math
 
-from forefetch.cache.core.entry_updates import set_size, take_out
+from forefetch.cache.core.engine import remove_entry, set_size
 from forefetch.cache.core.state import SPANS, Cache, charged_bytes, count_if_wasted
 from forefetch.cache.core.timers import watch_expiry
 from forefetch.cache.policies.forefetch.budget import refund
-from forefetch.cache.policies.forefetch.plain_cache import forget_plainly
+from forefetch.cache.policies.forefetch.plain_cache import drop_from_plain_cache
 from forefetch.compiled import tight, tight_kernel
 
 
@@ -27,8 +27,8 @@ def describe(cache: Cache, entry: int, new: bool, size: int, lifetime: float, wh
 @tight
 def _forget(cache: Cache, entry: int) -> None:
     """Clear an id for another key. Forecasts that count for it stay, as they are yet to be withdrawn."""
-    take_out(cache, entry)
-    forget_plainly(cache, entry)
+    remove_entry(cache, entry)
+    drop_from_plain_cache(cache, entry)
     cache.entries[entry].expires, cache.expiry[entry].safe = 0.0, False
     stats = cache.entry_stats[entry]
     stats.covered_since = stats.coverage = stats.late_rate = 0.0
@@ -51,7 +51,7 @@ def mark_arrived(
 
 
 @tight_kernel
-def call_off(cache: Cache, entry: int, sent: bool) -> None:
+def abandon_fetch(cache: Cache, entry: int, sent: bool) -> None:
     """End a planned fetch that brought nothing. It is refunded unless it was `sent` to the origin."""
     held, expiry = cache.entries[entry], cache.expiry[entry]
     if not sent:
@@ -69,8 +69,8 @@ def call_off(cache: Cache, entry: int, sent: bool) -> None:
 
 @tight_kernel
 def remove(cache: Cache, entry: int, purged: bool) -> None:
-    """Give up an entry. A copy that was `purged` would be gone from a plain cache too."""
-    take_out(cache, entry)
+    """Remove an entry. If it was `purged`, it also expires in the plain cache of the `forefetch` policy."""
+    remove_entry(cache, entry)
     cache.entries[entry].expires = 0.0
     if purged:
         cache.plain_entries[entry].expires = 0.0

@@ -79,7 +79,7 @@ def has_room(counts: Counts, additions: int) -> bool:
 
 @tight
 def _settle(leaders: NDArray[np.void], first: int, end: int, at: int, item: int, count: float) -> None:
-    """Put an item in the gap at `at`, moved to where its count belongs."""
+    """Put an item in the free place `at` among a context's leaders, and move it to keep them in order."""
     while at > first and leaders[at - 1].count < count:
         leaders[at] = leaders[at - 1]
         at -= 1
@@ -148,7 +148,7 @@ def queue(
 
 @tight_kernel
 def _add_all(counts: Counts, additions: NDArray[np.void]) -> int:
-    """On a large table nearly all the time is spent waiting for memory, so the waits are overlapped."""
+    """Make the additions in order. Rows are loaded ahead, as waiting for memory takes most of the time."""
     last = len(additions) - 1
     for row in range(len(additions)):
         if not has_room(counts, 1):

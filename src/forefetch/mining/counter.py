@@ -105,13 +105,13 @@ class NgramCounts:
             self.tallies[name] = np.bincount(rows.item[own], rows.weight[own], len(self.tallies))
 
     def set_traits(self, traits: Traits) -> None:
-        """Take a catalog that has grown."""
+        """Replace the URLs' traits, after URLs have been added."""
         self.traits = traits
         self.tallies = np.concatenate([self.tallies, np.zeros(len(traits) - len(self.tallies), TALLY)])
 
 
 def without_crawlers(requests: pl.DataFrame, keep_bots: bool) -> pl.DataFrame:
-    """The paper's first filter: visits too long to be a person's."""
+    """Drop the visits that have too many pages to be a person's."""
     if keep_bots or requests.is_empty():
         return requests
     visit = requests["visit"].to_numpy()
@@ -123,7 +123,7 @@ def without_crawlers(requests: pl.DataFrame, keep_bots: bool) -> pl.DataFrame:
 def _queue_neighbours(
     additions: NDArray[np.void], size: int, head: Record, traits: Traits, page: int, weight: float
 ) -> int:
-    """Pair a page with each that the visit has shown since it last showed this one, in both directions."""
+    """Queue counts, in both directions, between a page and those seen since the visit last saw it."""
     for back in range(len(_CLOSENESS)):
         other, close = as_int(head.page[back]), weight * _CLOSENESS[back]
         if other < 0 or other == page:
@@ -145,7 +145,7 @@ def _learn(
     first: int,
 ) -> tuple[int, int]:
     """Queue the counts of as many events as there is room for; give the next event, and the queue's size."""
-    size = as_int(0)
+    size = 0
     for row in range(first, len(weights)):
         if size + plan.additions > len(additions):
             return row, size

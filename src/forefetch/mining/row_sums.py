@@ -16,9 +16,10 @@ _AHEAD = 16  # additions between asking for a piece of memory and using it
 
 
 class RowSums:
-    """A row's key is that of its context xor that of its URL, and 0 marks a free place.
+    """Sums counts by context and URL.
 
-    `url_keys` are by item id, with 0 at index TOTAL.
+    A row's key is its context's key xor its URL's, and 0 marks a free place. `url_keys` are by item id, with
+    0 at index TOTAL.
     """
 
     def __init__(self, url_keys: Keys, expected_rows: int) -> None:
@@ -52,13 +53,13 @@ class RowSums:
 
 @tight
 def _home(places: NDArray[np.void], key: np.uint64) -> np.uint64:
-    """By the key's top bits, so that the table is nearly in order."""
+    """Where the search for a key begins. It goes by the top bits, so the table is nearly sorted."""
     return (key >> np.uint64(32)) * np.uint64(len(places)) >> np.uint64(32)
 
 
 @tight
 def _add(places: NDArray[np.void], items: NDArray[np.int32], key: np.uint64, item: int, count: float) -> int:
-    """Returns 1 if the row is new."""
+    """Add `count` to a key's row. Return 1 if the row is new, else 0."""
     at = _home(places, key)
     while places[at].key != key:
         if places[at].key == 0:
@@ -80,7 +81,7 @@ def _add_all(
         read_ahead(places, as_int(_home(places, later.key ^ url_keys[later.id])))
         addition = additions[np.uint64(row)]
         if addition.to_total:
-            new += _add(places, items, addition.key, as_int(TOTAL), addition.weight)
+            new += _add(places, items, addition.key, TOTAL, addition.weight)
         if addition.id != TOTAL:
             key = addition.key ^ url_keys[addition.id]
             new += _add(places, items, key, as_int(addition.id), addition.weight)

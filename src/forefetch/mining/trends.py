@@ -51,13 +51,13 @@ class Trends:
         self._times = np.zeros(0)
 
     def arrays(self, items: int) -> TrendArrays:
-        """With a row for each of so many items."""
+        """The state for compiled code, grown to hold this many items."""
         if items > len(self.urls):
             self.urls = np.concatenate([self.urls, _unseen(items - len(self.urls))])
         return TrendArrays(self.urls, self.totals, self.links.counts, self.landmark, self.latest)
 
     def learn(self, events: Events, traits: Traits, weight: float | NDArray[np.float64] = 1.0) -> None:
-        """Count the next events. A stray date is left out, or it would make everything else fade."""
+        """Count the next events. One dated over a day ahead is left out, as it would make all others fade."""
         weights = np.full(len(events.item), weight, np.float64)
         times = events.time[weights > 0]
         if len(times):

@@ -41,7 +41,7 @@ class ActivePredictions(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """All that a predictive policy takes. A request with entry NONE was served in an earlier batch."""
+    """The input of a predictive policy. A request with entry NONE was served in an earlier batch."""
 
     requests: Requests
     predictions: Predictions
@@ -84,7 +84,7 @@ def serve_with_predictions(
 def follow_forecast(
     cache: Cache, batch: Batch, row: int, weighting: GuessWeighting, revalue: Step
 ) -> Trigger:
-    """Count a request's guesses in place of its visit's earlier ones."""
+    """Replace a visit's earlier guesses, in the sums per entry, with those made after this request."""
     active, now, visit = batch.active, batch.requests.time[row], batch.predictions.slot[row] + 1
     _withdraw(cache, active, visit, revalue)
     withdraw_silent(cache, active, now - weighting.timeout, revalue)

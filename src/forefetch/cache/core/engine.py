@@ -1,4 +1,4 @@
-"""What every policy does alike: serve a request, start a prefetch, and count both.
+"""What every policy does alike: serve a request, start a prefetch, count both, and remove or resize an entry.
 
 A policy hands in its own steps as arguments and wraps the call in a kernel of its own, so that each
 policy is one piece of machine code with no indirect calls.
@@ -10,12 +10,17 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from forefetch.cache.core.heap import pull
+from forefetch.cache.core.queues import dequeue
 from forefetch.cache.core.state import (
+    HEAP,
+    NOWHERE,
     PREFETCHED,
     REFRESHED,
     Cache,
     charged_bytes,
     count_if_wasted,
+    discard,
     lifetime_of,
     record_decision,
 )
@@ -150,3 +155,31 @@ def _fetch_ahead(cache: Cache, entry: int, now: float) -> None:
     cache.stats.prefetches += 1
     cache.expiry[entry].bodiless = cache.expiry[entry].conditional
     cache.stats.prefetched_bytes += charged_bytes(cache, entry)
+
+
+@tight
+def remove_entry(cache: Cache, entry: int) -> None:
+    """Remove an entry from the heap or its queue, and from the cache."""
+    held = cache.entries[entry]
+    if held.place == HEAP:
+        pull(cache, entry)
+    elif held.place != NOWHERE:
+        dequeue(cache, entry)
+    if held.stored:
+        discard(cache, entry)
+
+
+@tight
+def set_size(cache: Cache, entry: int, size: int) -> None:
+    """Change an entry's size but not its rank. The policy evicts any excess when it next runs."""
+    held = cache.entries[entry]
+    growth, held.size = size - held.size, size
+    if held.stored:
+        cache.totals.bytes += growth
+    if held.place > HEAP:
+        cache.queues[held.place].bytes += growth
+    if held.unused and not cache.expiry[entry].bodiless:
+        cache.stats.prefetched_bytes += growth
+        cache.budget.byte_credit -= growth
+    if size > cache.totals.capacity:
+        remove_entry(cache, entry)

@@ -43,9 +43,9 @@ def _lesser(heap: Records, one: int, other: int) -> int:
     return one + (other - one) * _precedes(heap[np.uint64(other)], node.key, node.tick)
 
 
-@inner(_nrt=False)
+@inner()
 def settle(heap: Records, entries: Records, length: int, position: int, entry: int) -> None:
-    """Put `entry` in the hole at `position`, or as far above or below it as its key belongs."""
+    """Put `entry` in the free node at `position`, and sift it down or up to where its key belongs."""
     key, tick = entries[entry].key, entries[entry].tick
     while ARITY * position + 1 < length:
         child = _least_child(heap, length, position)
@@ -104,4 +104,4 @@ def lowest(cache: Cache) -> int:
         entry = as_int(node.entry)
         if not _precedes(node, cache.entries[entry].key, cache.entries[entry].tick):
             return entry
-        settle(cache.heap, cache.entries, cache.totals.heap_length, as_int(0), entry)
+        settle(cache.heap, cache.entries, cache.totals.heap_length, 0, entry)

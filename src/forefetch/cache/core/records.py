@@ -42,9 +42,8 @@ def specialized(kernel: Any, *arguments: Any) -> Callable[..., Any]:
 
 
 def as_bytes(value: Any) -> Any:
-    """What to pass a specialized kernel for `value`.
+    """A record as an array of its bytes, which is quicker to pass to a specialized kernel.
 
-    Numba wants only a record's address, but NumPy describes every field to it on each call; of the
-    same memory seen as bytes there is nothing to describe.
+    Numba needs only the record's address, but NumPy would describe every field to it on each call.
     """
     return value if isinstance(value, np.ndarray) else value.base.view(np.uint8)

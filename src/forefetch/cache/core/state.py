@@ -6,15 +6,14 @@ import numpy as np
 
 from forefetch import units
 from forefetch.cache.core.records import NONE, Records, aligned_zeros, record, struct
-from forefetch.cache.core.stats import STATS
 from forefetch.cache.policies.forefetch.budget import new_budget
 from forefetch.cache.settings import GOALS, MAX_CAPACITY, PolicySettings
-from forefetch.compiled import Record, as_int, tight
+from forefetch.compiled import Record, tight
 
 # Where an entry is filed. A ghost is remembered, but not stored.
-NOWHERE, HEAP, MAIN, SIDE, GHOSTS = map(as_int, range(5))
+NOWHERE, HEAP, MAIN, SIDE, GHOSTS = range(5)
 HITS, BYTES, LATENCY = range(len(GOALS))
-EVICTED, PREFETCHED, REFRESHED = map(as_int, range(3))
+EVICTED, PREFETCHED, REFRESHED = range(3)
 SPANS = 4
 RATE_CLASSES, IDLE_CLASSES = 8, 6
 
@@ -92,6 +91,22 @@ TOTALS = struct(
     site_time=np.float64,  # when that was last brought up to date
     lead=np.float64,  # hits, less those of the plain cache
     falling_back=np.bool_,
+)
+# Running totals of the requests, the fetches ahead, and what became of those.
+STATS = struct(
+    requests=np.int64,
+    fetches=np.int64,  # made on demand
+    fetched_bytes=np.int64,
+    prefetches=np.int64,
+    prefetched_bytes=np.int64,
+    refreshes=np.int64,  # the prefetches that renewed a copy as it expired
+    used_refreshes=np.int64,
+    stale_answers=np.int64,
+    used=np.int64,  # prefetches that arrived before their first request
+    late=np.int64,  # prefetches still on their way at their first request
+    used_bytes=np.int64,  # of the used and the late
+    wasted=np.int64,  # prefetches that left the cache, or went stale, without a request
+    wasted_bytes=np.int64,
 )
 RULES = struct(
     goal=np.int64,

@@ -49,5 +49,5 @@ def pop_timer(cache: Cache) -> int:
     cache.expiry[entry].running = False
     length = cache.totals.timers = cache.totals.timers - 1
     if length:
-        settle(cache.timers, cache.expiry, length, as_int(0), as_int(cache.timers[length].entry))
+        settle(cache.timers, cache.expiry, length, 0, as_int(cache.timers[length].entry))
     return entry

@@ -37,7 +37,7 @@ def revalue(cache: Cache, entry: int) -> None:
     rekey(cache, entry, key_of(cache, entry))
 
 
-@inner(_nrt=False)
+@inner()
 def enter(cache: Cache, entry: int, requests: float) -> None:
     held = cache.entries[entry]
     held.count = requests

@@ -64,7 +64,7 @@ class PredictionFeed:
         return events._replace(slot=slots), forecast
 
     def predictions(self, rows: slice, events: Events, forecast: Forecast) -> Predictions:
-        """The forecast as judged. Another thread may be forecasting the next rows meanwhile."""
+        """Add the safety verdicts to a forecast. Another thread may be forecasting the next rows."""
         numbers = np.arange(rows.start, rows.stop)
         items = np.column_stack([events.item, forecast.item])
         seen = (items >= 0) & (self._first_rows.take(items, mode="clip") <= numbers[:, None])
@@ -93,9 +93,10 @@ class PredictionFeed:
 
 
 def _targets(traffic: Traffic) -> tuple[NDArray[np.int32], NDArray[np.int64], int]:
-    """By item: the entry that a prefetch fills, which has no tracking parameters, and its first request.
+    """For each item, the entry that a prefetch fills and the row of its first request; and the entry count.
 
-    An item that is never requested in that form gets an entry past the trace's. Last comes the number of all.
+    That entry is the URL without tracking parameters. An item that is never requested in that form gets a new
+    entry, after those of the trace.
     """
     first = traffic.requests.with_row_index("row").unique("object", keep="first")
     plain = first.filter(

@@ -68,7 +68,7 @@ class Replay:
             cache.rules["expiring"], cache.expiry["lifetime"] = True, lifetimes
 
     def warm(self) -> None:
-        """Serve the training part on demand alone: a forecast of what the predictor has learned is none."""
+        """Serve the training part with no prefetching, since the predictor has seen those requests."""
         cache = self._driver.cache
         prefetch, cache.rules["prefetch"] = cache.rules["prefetch"], False
         for rows in chunks(0, self._trace.warm_up):
@@ -136,6 +136,6 @@ class Replay:
 
 
 def _nearest_rank_p95(waits_of_misses: NDArray[np.float32], requests: int) -> float:
-    """Hits wait for nothing, so they take the lowest ranks."""
+    """The 95th percentile of the waits of all requests, of which the hits wait for 0 seconds."""
     rank = len(waits_of_misses) - 1 - requests // 20
     return round(float(np.partition(waits_of_misses, rank)[rank]), 6) if rank >= 0 else 0.0

@@ -117,7 +117,10 @@ def clear(pool: CandidatePool) -> None:
 
 @tight
 def enter(pool: CandidatePool, size: int, item: np.int32) -> tuple[int, np.uint32]:
-    """The new number of candidates, and which of them this item is. Branches would be mispredicted."""
+    """Add an item unless it is a candidate already; return the number of candidates, and the item's index.
+
+    It has no branch, since the CPU could not predict one.
+    """
     place = as_int(pool.places[np.uint32(item)])
     new = as_int(place == 0)
     place += new * (size + 1)
@@ -131,7 +134,7 @@ def find_contexts(
     counts: Counts, recent: RecentRequests, traits: Traits, slot: int, pool: CandidatePool
 ) -> None:
     keys, head, nearby = pool.keys, recent.head[slot], seed_of(pool.nearby)
-    lengths = describe(recent, traits, slot, as_int(0), pool.strings, pool.problems)
+    lengths = describe(recent, traits, slot, 0, pool.strings, pool.problems)
     for length in range(1, pool.strings.length + 1):
         keys[length] = pool.problems[length - 1].key if length <= lengths else np.uint64(0)
     side_contexts(recent, traits, slot, keys)
@@ -152,7 +155,7 @@ def find_contexts(
 
 @tight
 def _share_out_votes(pool: CandidatePool) -> float:
-    """Weigh contexts by their counts, and return the sum. A well-attested string quiets shorter ones."""
+    """Weigh each context by its count, and return the sum. A frequent long string discounts shorter ones."""
     remaining, all_votes = 1.0, 0.05
     for position in range(1, KINDS):
         is_string = position <= pool.strings.length
@@ -167,7 +170,7 @@ def _share_out_votes(pool: CandidatePool) -> float:
 
 @tight
 def add_followers(counts: Counts, floor: float, pool: CandidatePool) -> int:
-    """Enter the leaders of every context found, and return the number of candidates."""
+    """Add the most frequent followers of every context found, and return the number of candidates."""
     for kind in range(1, KINDS):
         total = counts.contexts[pool.found[kind]].total
         pool.totals[kind] = total if total > floor else 0
@@ -177,15 +180,13 @@ def add_followers(counts: Counts, floor: float, pool: CandidatePool) -> int:
             continue
         pool.votes[kind] /= all_votes
         context = counts.contexts[pool.found[kind]]
-        size = add_leaders(
-            counts, context, floor, np.float32(1) / pool.totals[kind], pool, kind, as_int(0), size
-        )
+        size = add_leaders(counts, context, floor, np.float32(1) / pool.totals[kind], pool, kind, 0, size)
     return size
 
 
 @tight
 def add_later_followers(counts: Counts, floor: float, pool: CandidatePool, size: int) -> int:
-    """Enter the rest of the last URL's followers, and of the most requested URLs."""
+    """For the longlist, add further followers of the last URL, and further popular URLs."""
     for kind in (1, ANY):
         if pool.totals[kind]:
             context, scale = counts.contexts[pool.found[kind]], np.float32(1) / pool.totals[kind]
@@ -205,7 +206,10 @@ def add_leaders(
     skipped: int,
     size: int,
 ) -> int:
-    """Enter a context's next followers, with their counts times `scale` as shares. Return the new size."""
+    """Add a context's most frequent followers after the first `skipped`; return the number of candidates.
+
+    A follower's count times `scale` is its share of the context.
+    """
     vote, first = pool.votes[kind], context.first
     for at in range(np.uint32(first + skipped), np.uint32(first + min(context.length, skipped + FOLLOWERS))):
         leader = counts.leaders[at]
@@ -222,9 +226,9 @@ def add_leaders(
 def add_own_requests(
     recent: RecentRequests, traits: Traits, slot: int, pool: CandidatePool, noted: int, size: int
 ) -> int:
-    """Add the visitor's likely returns, and return the new size.
+    """Add the URLs that the visitor is likely to request again, and return the number of candidates.
 
-    Each candidate past the first `noted` also learns when and how often this visitor requested it.
+    For each candidate past the first `noted`, also record when and how often this visitor requested it.
     """
     head, last = recent.head[slot], item_at(recent, slot, 0)
     depth = min(head.requests, DEPTH)
@@ -284,7 +288,7 @@ def choose(pool: CandidatePool, size: int, wanted: int) -> int:
 
 @tight
 def rank_of(score: np.float32, index: int) -> int:
-    """A candidate's `order`. The index in the low bits makes every rank distinct."""
+    """A score as an integer to sort by. The candidate's index fills the low bits, so no two are equal."""
     return (1 + as_int(np.int32(np.sqrt(min(score, np.float32(15))) * np.float32(1 << 18)))) * MOST + (
         MOST - 1 - index
     )

@@ -124,8 +124,8 @@ def describe_visit(
         _scaled_log(min(pool.totals[FAST_LINK], 50)),
         _scaled_log(min(pool.totals[SLOW_LINK], 50)),
         np.float32(staleness(site.trends, site.scales) * drift),
-        trend(url, requests, site.scales, as_int(2)) * np.float32(0.5),
-        trend(url, requests, site.scales, as_int(4)) * np.float32(0.5),
+        trend(url, requests, site.scales, 2) * np.float32(0.5),
+        trend(url, requests, site.scales, 4) * np.float32(0.5),
     )
     for index in range(len(values)):
         out[KINDS + len(_RENORMALISED) + index] = values[index]
@@ -143,7 +143,7 @@ def describe_guess(
     now: float,
     out: NDArray[np.float32],
 ) -> None:
-    """Each value is from 0 to 4, and the reranker sees its square root."""
+    """Write one candidate's features. Each is from 0 to 4, and the reranker sees its square root."""
     candidate, head, shares = pool.candidates[index], recent.head[slot], pool.shares[index]
     traits, tally = site.traits[np.uint32(candidate.id)], site.tallies[np.uint32(candidate.id)]
     last, requests, age = site.traits[item_at(recent, slot, 0)], max(tally.requests, _ZERO), candidate.age

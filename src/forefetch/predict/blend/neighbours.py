@@ -95,7 +95,7 @@ def add_two_steps(counts: Counts, floor: float, traits: Traits, pool: CandidateP
         share = pool.shares[index, NEIGHBOURS]
         pool.order[index] = rank_of(share, index) * (share > 0)
     vote = pool.votes[TWO_STEPS] = np.float32(2 * pool.votes[NEIGHBOURS])
-    firsts = choose(pool, size, as_int(_FIRST_STEPS))
+    firsts = choose(pool, size, _FIRST_STEPS)
     for place in range(firsts):
         read_ahead(
             counts.contexts,

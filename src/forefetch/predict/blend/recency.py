@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from forefetch.compiled import Record, as_int, tight
+from forefetch.compiled import Record, tight
 from forefetch.mining.contexts import ANY_KEY
 from forefetch.mining.count_table import Counts, find
 from forefetch.mining.trends import (
@@ -39,7 +39,7 @@ SCALE = np.dtype([(name, "f4") for name in ("left", "per_request", "to_share", "
 
 @tight
 def scale_trends(trends: TrendArrays, now: float, requests: float, scales: NDArray[np.void]) -> None:
-    """Work out, by level, the factors that read the counts at this time. Left alone, they fade to nothing."""
+    """For each half-life, compute the factors that turn the stored counts into counts as of `now`."""
     left = growth(trends.landmark - now)
     for level in range(LEVELS):
         scale, kept = scales[level], left[level] * (trends.totals[level] * left[level] > 1e-3)
@@ -79,9 +79,9 @@ def staleness(trends: TrendArrays, scales: NDArray[np.void]) -> float:
 
 @tight
 def drift_of(trends: TrendArrays, tallies: NDArray[np.void], requests: float) -> float:
-    """The share of the trending pages' requests that neither their past nor chance accounts for."""
+    """How fast the site changes: the share of trending pages' requests that their past does not predict."""
     links, scale = trends.links, growth(trends.landmark - trends.latest)[TRENDING_PAGES]
-    context = links.contexts[find(links, trend_key(ANY_KEY, as_int(TRENDING_PAGES)))]
+    context = links.contexts[find(links, trend_key(ANY_KEY, TRENDING_PAGES))]
     excess, total = 0.0, 1.0
     for at in range(context.first, context.first + min(context.length, FOLLOWERS)):
         count, past = links.leaders[at].count * scale, max(tallies[links.leaders[at].id].requests, 0)
@@ -118,6 +118,6 @@ def add_recent_links(
             vote = drift * _VOTES[kind - FAST_LINK]
             pool.totals[kind], pool.votes[kind] = total, pages * vote * total / (total + 5)
             size = add_leaders(
-                links, context, 0.0, np.float32(scales[level].left / (total + 1)), pool, kind, as_int(0), size
+                links, context, 0.0, np.float32(scales[level].left / (total + 1)), pool, kind, 0, size
             )
     return size

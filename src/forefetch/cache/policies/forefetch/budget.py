@@ -78,8 +78,8 @@ def new_budget(settings: PolicySettings) -> Record:
     )
 
 
-def advance(budget: Record, prefetches: int, size: int) -> None:
-    """Give credit that no demand has earned, unless a limit forbids all prefetching."""
+def give_opening_credit(budget: Record, prefetches: int, size: int) -> None:
+    """Allow this many prefetches and bytes from the start, unless a limit forbids all prefetching."""
     if budget["max_prefetches"] and budget["max_waste"] and budget["max_extra"]:
         budget["credit"] = budget["extra_credit"] = budget["reserve"] = prefetches
         budget["byte_credit"] = budget["byte_reserve"] = size
@@ -87,7 +87,10 @@ def advance(budget: Record, prefetches: int, size: int) -> None:
 
 @tight
 def settle_request(budget: Record, fetched_bytes: int, plain_outcome: int) -> None:
-    """Earn and pay for one request. A prefetch is repaid when it spares a miss of the plain cache."""
+    """Update the credit after a request: a miss of the plain cache adds some, and a real fetch takes one.
+
+    So a prefetch is repaid when it turns a miss of the plain cache into a hit.
+    """
     with_room = plain_outcome == PLAIN_MISS
     if plain_outcome != PLAIN_HIT:
         earned = budget.max_extra if with_room else budget.max_extra_without_room

@@ -1,7 +1,7 @@
 """What `forefetch` keeps: the entries with the greatest expected saving per byte.
 
-While it falls back it ranks entries by the plain cache's keys, and so comes to hold what that holds. In an
-external cache it has no say, and follows the eviction of the least recently used.
+While it falls back (see `plain_cache`), it ranks entries as the plain cache does, and so comes to hold the
+same. It cannot steer an external cache, and assumes that one evicts the least recently used.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from forefetch.cache.core.heap import lowest, pull, push, rekey, reorder
 from forefetch.cache.core.records import NONE
 from forefetch.cache.core.state import Cache, discard, saving, store
-from forefetch.cache.policies.forefetch.popularity import bring_up_to_date, chance_of
+from forefetch.cache.policies.forefetch.popularity import chance_of, update_base_chance
 from forefetch.cache.policies.greedy_dual import priority
 from forefetch.compiled import as_int, inner, tight
 
@@ -59,20 +59,20 @@ def touch(cache: Cache, entry: int) -> None:
 
 @tight
 def rekey_next(cache: Cache) -> None:
-    """Renew the keys in turn, since popularity fades between requests too."""
+    """Update the key of the next entry in turn, since popularity fades between requests too."""
     totals = cache.totals
     if totals.heap_length and totals.tick % REQUESTS_PER_REKEY == 0:
         totals.rekeyed = totals.rekeyed + 1 if totals.rekeyed + 1 < totals.heap_length else 0
         stored = as_int(cache.heap[totals.rekeyed].entry)
-        bring_up_to_date(cache, cache.entry_stats[stored])
+        update_base_chance(cache, cache.entry_stats[stored])
         revalue(cache, stored)
 
 
-@inner(_nrt=False)
+@inner()
 def rekey_all(cache: Cache) -> None:
     for position in range(cache.totals.heap_length):
         stored = as_int(cache.heap[position].entry)
-        bring_up_to_date(cache, cache.entry_stats[stored])
+        update_base_chance(cache, cache.entry_stats[stored])
         cache.entries[stored].key = _key(cache, stored)
     reorder(cache)
 
@@ -89,7 +89,7 @@ def admit(cache: Cache, entry: int) -> None:
 
 @tight
 def admit_guess(cache: Cache, entry: int, chance: float, net_share: float, gain: float) -> bool:
-    """Make room for a prefetch if it is worth that, and say whether it was."""
+    """Store a guess if it is worth more than what it would evict, and return whether it was stored."""
     key = _key(cache, entry)
     if cache.rules.external:
         return _displace(cache, entry, Offer(math.inf, 1.0, math.inf), key)
@@ -107,14 +107,14 @@ def evict(cache: Cache) -> None:
     discard(cache, victim)
 
 
-@inner(_nrt=False)
+@inner()
 def _displace(cache: Cache, entry: int, offer: Offer, key: float) -> bool:
     """Store an entry if all that it displaces is worth less, and evict nothing if not."""
     held = cache.entries[entry]
     if held.size > cache.totals.capacity:
         return False
     needed = cache.totals.bytes + held.size - cache.totals.capacity
-    surplus, gain, victims = offer.value * held.size * offer.net_share, offer.gain, as_int(NONE)
+    surplus, gain, victims = offer.value * held.size * offer.net_share, offer.gain, NONE
     while needed > 0:
         victim = lowest(cache)
         other = cache.entries[victim]
@@ -125,7 +125,7 @@ def _displace(cache: Cache, entry: int, offer: Offer, key: float) -> bool:
         pull(cache, victim)
         other.older, victims = victims, victim
         needed -= other.size
-    _dispose_of(cache, victims, needed <= 0)
+    _evict_or_restore(cache, victims, needed <= 0)
     if needed > 0:
         return False
     held.key = key
@@ -135,7 +135,7 @@ def _displace(cache: Cache, entry: int, offer: Offer, key: float) -> bool:
 
 
 @tight
-def _dispose_of(cache: Cache, victim: int, evicted: bool) -> None:
+def _evict_or_restore(cache: Cache, victim: int, evicted: bool) -> None:
     """Evict a chain of entries that were taken off the heap, or put them back."""
     while victim != NONE:
         if evicted:

@@ -3,8 +3,7 @@
 import math
 
 from forefetch.cache.core.active_predictions import GuessWeighting, Trigger
-from forefetch.cache.core.engine import evict_excess, start_prefetch, start_refresh
-from forefetch.cache.core.entry_updates import set_size
+from forefetch.cache.core.engine import evict_excess, set_size, start_prefetch, start_refresh
 from forefetch.cache.core.predictions import Predictions
 from forefetch.cache.core.records import NONE
 from forefetch.cache.core.state import Cache, lifetime_of, prefetch_bytes, saving
@@ -12,10 +11,10 @@ from forefetch.cache.core.timers import set_timer, watch_expiry
 from forefetch.cache.policies.forefetch.budget import Demand, margin, review, spend
 from forefetch.cache.policies.forefetch.eviction import OTHER_REQUESTS, admit_guess, evict
 from forefetch.cache.policies.forefetch.popularity import (
-    bring_up_to_date,
     mark_covered,
     share_of,
     track_forecasts,
+    update_base_chance,
     update_coverage,
     update_late_rate,
 )
@@ -33,7 +32,7 @@ CLEAR_MARGIN = 0.15  # with this much to spare, a prefetch can be relied on to b
 
 @tight
 def prefetch(cache: Cache, predictions: Predictions, trigger: Trigger) -> None:
-    """Learn from a request how well forecasts announce its entry, and consider each of its guesses."""
+    """After a request, note whether a prefetch could have met it, and fetch the guesses that are worth it."""
     row, now, pause = trigger
     track_forecasts(cache)
     if not cache.rules.prefetch:
@@ -53,6 +52,7 @@ def prefetch(cache: Cache, predictions: Predictions, trigger: Trigger) -> None:
 
 @tight
 def _consider(cache: Cache, guess: Record, now: float) -> None:
+    """Prefetch one guess if it has no fresh copy and its expected gain exceeds its price."""
     entry = as_int(guess.entry)
     held, stats = cache.entries[entry], cache.entry_stats[entry]
     if guess.size and not held.stored:
@@ -72,7 +72,7 @@ def _consider(cache: Cache, guess: Record, now: float) -> None:
 
 @tight
 def _demand_of(cache: Cache, guess: Record) -> Demand:
-    """The chances that a guess is requested, less what a later guess would be in time for."""
+    """The chances that a guess is requested, discounted if a later forecast could still be in time."""
     entry = as_int(guess.entry)
     stats, can_wait = cache.entry_stats[entry], CAN_WAIT
     by_others = OTHER_REQUESTS * stats.base
@@ -89,6 +89,7 @@ def _demand_of(cache: Cache, guess: Record) -> Demand:
 
 @tight
 def _worth(cache: Cache, entry: int) -> float:
+    """What a hit on this entry saves, where the average hit saves 1."""
     worth: float = saving(cache, cache.entries[entry]) / max(cache.totals.mean_saving, 1e-6)
     return worth
 
@@ -99,10 +100,10 @@ def _with_others(cache: Cache, entry: int, demand: Demand, others: float) -> Dem
     return Demand(demand.in_time, demand.wanted, others, unannounced, demand.worth)
 
 
-@inner(_nrt=False)
+@inner()
 def _prefetch_if_worth_it(cache: Cache, entry: int, demand: Demand, now: float) -> None:
     held, stats = cache.entries[entry], cache.entry_stats[entry]
-    bring_up_to_date(cache, stats)
+    update_base_chance(cache, stats)
     if held.stored:  # its place is assured, so the new copy will serve for its whole lifetime
         others = corrected(cache, entry, first_estimate(cache, entry, share_of(cache, stats), now), now)
         demand = _with_others(cache, entry, demand, others * STALE_OTHERS)
@@ -121,15 +122,15 @@ def _spend(cache: Cache, entry: int, chance: float) -> None:
     spend(cache.budget, chance, prefetch_bytes(cache, entry))
 
 
-@inner(_nrt=False)
-def reveal(cache: Cache, entry: int, seconds: float) -> None:
+@inner()
+def replace_estimates(cache: Cache, entry: int, seconds: float) -> None:
     """Replace the estimates of a size and a fetch time, as the log shows the entry for the first time."""
     set_size(cache, entry, cache.expiry[entry].withheld_size)
     cache.entries[entry].seconds, cache.expiry[entry].withheld_size = seconds, 0
     evict_excess(cache, evict)
 
 
-@inner(_nrt=False)
+@inner()
 def on_timer(cache: Cache, entry: int, now: float) -> None:
     """Refresh a copy that is about to expire, if the active visits and its own rate make that pay."""
     held, stats, expiry = cache.entries[entry], cache.entry_stats[entry], cache.expiry[entry]

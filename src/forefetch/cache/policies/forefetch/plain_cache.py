@@ -19,7 +19,7 @@ LEAD_MEMORY = 1000.0  # requests
 ALLOWANCE = 0.0003  # hits a request
 
 
-@inner(_nrt=False, inline="always")  # compiled code cannot return a tuple of records
+@inner(inline="always")  # compiled code cannot return a tuple of records
 def plain_view(cache: Cache) -> Cache:
     """The plain cache, in the form that the steps of any policy take."""
     return Cache(
@@ -42,8 +42,8 @@ def plain_view(cache: Cache) -> Cache:
 
 
 @tight
-def serve_plainly(cache: Cache, entry: int, now: float, lost: bool) -> int:
-    """Serve the request that the real cache has just served, and say how that went.
+def serve_in_plain_cache(cache: Cache, entry: int, now: float, lost: bool) -> int:
+    """Serve the real cache's latest request in the plain one; return PLAIN_HIT, PLAIN_MISS or NO_ROOM.
 
     `lost` says that the real cache lost a fresh copy through no choice of the policy's, as by a purge.
     """
@@ -66,7 +66,7 @@ def serve_plainly(cache: Cache, entry: int, now: float, lost: bool) -> int:
 
 
 @tight
-def forget_plainly(cache: Cache, entry: int) -> None:
+def drop_from_plain_cache(cache: Cache, entry: int) -> None:
     plain = plain_view(cache)
     held = plain.entries[entry]
     if held.stored:
@@ -76,11 +76,12 @@ def forget_plainly(cache: Cache, entry: int) -> None:
 
 
 @tight
-def keep_score(cache: Cache, hit: bool, plain_hit: bool) -> bool:
-    """Update the real cache's lead in hits, fall back or resume by it, and say whether that has changed.
+def update_fallback(cache: Cache, hit: bool, plain_hit: bool) -> bool:
+    """Decide whether to keep what the plain cache keeps, and return whether that decision has changed.
 
-    Old wins fade, so they cannot pay for new losses. A small allowance pays off a debt, so that the policy
-    tries again; that is the most that it can lose in the long run.
+    The policy falls back when it has had fewer hits than the plain cache. Old wins fade, so they cannot hide
+    new losses. A small allowance per request lets it try again; that is the most that it can lose in the long
+    run.
     """
     totals = cache.totals
     if not cache.plain_totals.floor:  # there has always been room, so the order of eviction is of no account

@@ -12,8 +12,8 @@ from forefetch.cache.core.state import Cache, lifetime_of, saving
 from forefetch.cache.core.timers import is_due, pop_timer, watch_expiry
 from forefetch.cache.policies.forefetch.budget import PLAIN_HIT, settle_request
 from forefetch.cache.policies.forefetch.eviction import admit, evict, rekey_all, rekey_next, revalue, touch
-from forefetch.cache.policies.forefetch.fetching_ahead import WEIGHTING, on_timer, prefetch, reveal
-from forefetch.cache.policies.forefetch.plain_cache import keep_score, serve_plainly
+from forefetch.cache.policies.forefetch.fetching_ahead import WEIGHTING, on_timer, prefetch, replace_estimates
+from forefetch.cache.policies.forefetch.plain_cache import serve_in_plain_cache, update_fallback
 from forefetch.cache.policies.forefetch.popularity import MEAN_LEARNING_RATE, count_request
 from forefetch.cache.policies.forefetch.reuse import close_trial, count_site_request
 from forefetch.compiled import as_int, tight, tight_kernel
@@ -24,15 +24,15 @@ def _serve(cache: Cache, requests: Requests, row: int) -> None:
     entry, now = as_int(requests.entry[row]), requests.time[row]
     held = cache.entries[entry]
     if not held.tick and cache.expiry[entry].withheld_size:
-        reveal(cache, entry, requests.seconds[row])
+        replace_estimates(cache, entry, requests.seconds[row])
     thought_fresh = now < held.expires and (held.stored or cache.rules.external) and held.issued < math.inf
     stored, outcome = account(cache, requests, row), requests.outcome[row]
     if not lifetime_of(cache, entry):  # it earns no budget, and is no part of any entry's popularity
         return
-    plain = serve_plainly(cache, entry, now, thought_fresh and outcome == MISS)
+    plain = serve_in_plain_cache(cache, entry, now, thought_fresh and outcome == MISS)
     settle_request(cache.budget, held.size * (outcome == MISS), plain)
     _learn(cache, entry, now)
-    if keep_score(cache, outcome == HIT, plain == PLAIN_HIT):
+    if update_fallback(cache, outcome == HIT, plain == PLAIN_HIT):
         rekey_all(cache)
     rekey_next(cache)
     if stored:

@@ -26,6 +26,7 @@ MEAN_LEARNING_RATE = 0.01  # ... and the site's usual amounts follow all request
 
 @tight
 def count_request(cache: Cache, stats: Record) -> None:
+    """Count a request for an entry, and shift weight to the spans of time that predicted it best."""
     totals = cache.totals
     step = 1 / (totals.heap_length + LEAST_TURN)
     totals.turns += step
@@ -43,11 +44,12 @@ def count_request(cache: Cache, stats: Record) -> None:
             (totals.mixture_weights[span] + LEAST_WEIGHT) / mixture_weights / totals.requests[span]
         )
         turns *= SPAN_RATIO
-    bring_up_to_date(cache, stats)
+    update_base_chance(cache, stats)
 
 
 @tight
-def bring_up_to_date(cache: Cache, stats: Record) -> None:
+def update_base_chance(cache: Cache, stats: Record) -> None:
+    """Set the chance that an entry's past gives it, less the share that prefetches would cover."""
     stats.base = share_of(cache, stats) * (1 - COVERAGE_DISCOUNT * stats.coverage)
 
 
@@ -66,13 +68,14 @@ def share_of(cache: Cache, stats: Record) -> float:
 
 @tight
 def chance_of(cache: Cache, stats: Record) -> float:
+    """An entry's chance of being requested next: its base chance, and its share of the active forecasts."""
     chance: float = stats.base + FORECAST_SHARE * stats.expected / (cache.totals.mean_expected + 0.1)
     return chance
 
 
 @tight
 def track_forecasts(cache: Cache) -> None:
-    """Follow the sum of all forecasts, of which an entry's own is a share."""
+    """Update the moving average of the summed forecasts, by which `chance_of` divides."""
     totals = cache.totals
     totals.mean_expected += MEAN_LEARNING_RATE * (totals.expected - totals.mean_expected)
 

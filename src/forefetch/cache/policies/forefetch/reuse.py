@@ -1,8 +1,9 @@
-"""How many requests a copy can expect within one lifetime, apart from those that visits announce.
+"""How many requests a copy can expect within one lifetime, apart from those that forecasts announce.
 
-The first estimate is the entry's share of the requests times the site's present rate. At each expiry it is
-put on trial, whether or not the copy is refreshed: how long until the next request? The results correct later
-estimates of the same kind, so that URLs which come once, or in one burst, are not refreshed for long.
+The first estimate is the entry's share of the requests times the site's present rate. At each expiry a trial
+begins, which measures the time until the next request, whether or not the copy is refreshed. The results
+correct later estimates of the same class, so that URLs which come once, or in one burst, are not refreshed
+for long.
 """
 
 import math
@@ -29,7 +30,7 @@ def count_site_request(cache: Cache, now: float) -> None:
 
 @tight
 def _site_rate(cache: Cache, now: float) -> float:
-    """Requests a second. The time before the first request was not watched, so it counts as no silence."""
+    """The site's recent requests a second, measured only over the time since its first request."""
     watched = max(SHORTEST_WATCH, now - cache.totals.site_start)
     rate: float = _faded_rate(cache, now) / -math.expm1(-watched / SITE_MEMORY)
     return rate
@@ -43,6 +44,7 @@ def _faded_rate(cache: Cache, now: float) -> float:
 
 @tight
 def first_estimate(cache: Cache, entry: int, share: float, now: float) -> float:
+    """The requests in one lifetime, for an entry that gets this `share` of the site's."""
     return min(
         MOST_REQUESTS, share * _site_rate(cache, now) * min(cache.expiry[entry].lifetime, LONGEST_LIFETIME)
     )
@@ -50,7 +52,7 @@ def first_estimate(cache: Cache, entry: int, share: float, now: float) -> float:
 
 @tight
 def _class_of(cache: Cache, entry: int, estimate: float, now: float) -> int:
-    """Estimates are of one kind if they are about as large, and their entries about as long unrequested."""
+    """The class of an estimate, by its size and by how long its entry has gone without a request."""
     stats = cache.entry_stats[entry]
     size = math.log(MOST_REQUESTS / max(estimate, 1e-6))
     idle = 1 + math.log2(1 + 2 * max(0.0, now - stats.requested_at) / cache.expiry[entry].lifetime)
@@ -60,6 +62,7 @@ def _class_of(cache: Cache, entry: int, estimate: float, now: float) -> int:
 
 @tight
 def corrected(cache: Cache, entry: int, estimate: float, now: float) -> float:
+    """An estimate, scaled by how the earlier ones of its class turned out."""
     results = cache.reuse[_class_of(cache, entry, estimate, now)]
     requests: float = estimate * (results.requests + PRIOR_REQUESTS) / (results.expected + PRIOR_REQUESTS)
     return requests
