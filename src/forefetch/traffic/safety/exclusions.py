@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from forefetch.traffic.routes.patterns import Part, Parts, escaped
-from forefetch.traffic.routes.segments import parts_of
 from forefetch.traffic.routes.tree import some_of
 from forefetch.traffic.safety.privacy import PrivatePaths
 from forefetch.traffic.safety.reserved import reserved_patterns
@@ -34,10 +33,8 @@ class Exclusion(NamedTuple):
 
     def matches(self, url: str) -> bool:
         path, _, query = url.partition("?")
-        return all(
-            re.fullmatch(pattern, text)
-            for pattern, text in zip(self, (path, query), strict=True)
-            if pattern is not None
+        return (self.path is None or bool(re.fullmatch(self.path, path))) and (
+            self.query is None or bool(re.fullmatch(self.query, query))
         )
 
 
@@ -50,12 +47,12 @@ def exclusions_of(
     found += [one for pattern in rules.deny for one in _denied(pattern)]
     limit = len(found) + MOST_LEARNED
     examples = table.examples.filter(routes == 0).to_list()
-    for url, route, wide, depth in _unsafe_members(table, routes, members, privacy).iter_rows():
+    for row, url, route, wide, depth in _unsafe_members(table, routes, members, privacy).iter_rows():
         if len(found) >= limit:
             break
         if any(exclusion.matches(url) for exclusion in found):
             continue
-        own, public = parts_of(url), table.parts[wide]
+        own, public = table.member_parts(row), table.parts[wide]
         if depth:
             found.append(Exclusion(_regex(own[:depth], public) + r"(?:[\/.].*)?"))
             continue
@@ -111,7 +108,7 @@ def _unsafe_members(
 ) -> pl.DataFrame:
     """The excluded URLs that fit an approved route, the most pressing first.
 
-    Gives each `url` with its own `route`, that `wide` route, and the `depth` of its private path.
+    Gives each `row` and `url` with its own `route`, that `wide` route, and the `depth` of its private path.
     """
     verdict, route = pl.col("verdict"), pl.col("route")
     rows = table.members.with_columns(verdict=members).with_row_index("row").filter(route >= 0)
@@ -124,7 +121,7 @@ def _unsafe_members(
         verdict.is_in(list(map(int, _ONLY_WASTEFUL))), -pl.col("successes") - pl.col("refusals"), "url"
     )
     rows = rows.head(_MOST_EXAMINED)
-    return rows.select("url", "route", "wide", depth=privacy.depths(rows["url"]))
+    return rows.select("row", "url", "route", "wide", depth=privacy.depths(rows["url"]))
 
 
 def _exclusion(parts: Parts, public: Parts) -> Exclusion:

@@ -13,6 +13,7 @@ from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.encoding.dictionary import for_kernel
 from forefetch.traffic.encoding.keys import KeyIndex, stable_keys
 from forefetch.traffic.facts import UrlFacts, others_of, successes_of
+from forefetch.traffic.safety.judge import Judge
 from forefetch.traffic.safety.response_rules import (
     RECORD,
     Observations,
@@ -56,7 +57,8 @@ class PointInTimeFilter:
         rows = np.arange(len(successes.time))
         self._place_of_row = rows + np.searchsorted(places, rows, side="right")
         self._items = traffic.items.height
-        self._known, self._unseen = (_Past(self._urls, self._seen, rules, purpose) for _ in range(2))
+        judges: dict[int, Judge] = {}
+        self._known, self._unseen = (_Past(self._urls, self._seen, rules, purpose, judges) for _ in range(2))
 
     def allows(self, rows: ArrayLike, items: ArrayLike) -> NDArray[np.bool_]:
         """A verdict for each of `items`, which holds one item or one row of items for each of `rows`.
@@ -115,7 +117,15 @@ class PointInTimeFilter:
 class _Past:
     """The records of all URLs after the first `noted` observations."""
 
-    def __init__(self, urls: pl.DataFrame, seen: Observations, rules: SafetyRules, purpose: Purpose) -> None:
+    def __init__(
+        self,
+        urls: pl.DataFrame,
+        seen: Observations,
+        rules: SafetyRules,
+        purpose: Purpose,
+        judges: dict[int, Judge],
+    ) -> None:
+        self._judges = judges
         self.records, self.noted, self._seen = np.zeros(urls.height, RECORD), 0, seen
         self.context = SiteContext(rules, purpose, lambda: UrlFacts.of(urls, self.records), urls.__getitem__)
         self._said, self._said_until = _SAID.to_frame(), 0
@@ -143,7 +153,7 @@ class _Past:
             self.noted = reached
             # How many URLs are yet to come is the future, so the requests so far stand in for their number.
             self.context.advance(reached, reached)
-            _ = self.context.judge
+            self.context.share_judge(self._judges)
             end = int(np.searchsorted(after, self.context.due - 1))
             yield slice(start, end)
             start = end

@@ -92,6 +92,12 @@ class RouteTable:
             nodes, public = self.tree.parents[nodes[nodes > 0]], public[nodes > 0]
         return np.bitwise_count(bits).astype(np.int64)
 
+    def member_parts(self, row: int) -> Parts:
+        """The URL of one member as a pattern with no slots."""
+        start = self.cut.starts[row]
+        parts = self.cut.distinct[self.cut.ids[start : start + self.cut.lengths[row]]]
+        return tuple(map(Part, parts["lead"], parts["value"]))
+
     def nodes(self, route: int) -> list[int]:
         """The node of each part of a route."""
         path = [int(self.tree.ends[route])]

@@ -48,6 +48,14 @@ class SiteContext:
             self._judge, self._judges = Judge(self._facts(), self._rules), self._judges + 1
         return self._judge
 
+    def share_judge(self, judges: dict[int, Judge]) -> None:
+        """Use the judge that another context of the same requests has put in `judges`, or put this one."""
+        if self._judge is None and self.due in judges:
+            self._judge, self._judges = judges[self.due], self._judges + 1
+        elif self._judge is None:
+            judges.clear()
+            judges[self.due] = self.judge
+
     def advance(self, requests: int, urls: int) -> None:
         """So many requests have been noted by now, for so many URLs."""
         if requests >= self.due:
