@@ -50,7 +50,7 @@ def test_train_then_update_through_a_pipe(tmp_path):
     assert second.stdout.startswith("Read 40 new lines")
     model = forefetch.load(out)
     assert (successes(model)["/"], model.predict("/")["url"][0]) == (40, "/a.html")
-    assert model.page_weights
+    assert model.object_weights
 
 
 def test_a_sampled_fit_is_stated(log, tmp_path):

@@ -46,7 +46,8 @@ def test_counts_in_parts_and_shards_in_portions_add_up(log, in_memory):
 
 def test_one_partition_counts_what_the_tallies_count(log, in_memory):
     traffic = prepare(log, by_behaviour=False)
-    plain = forefetch.Model(*(t.count(traffic) for t in (UrlFacts, SequenceCounts, ClickCounts, HabitCounts)))
+    tallies = {"facts": UrlFacts, "sequences": SequenceCounts, "clicks": ClickCounts, "habits": HabitCounts}
+    plain = forefetch.Model(**{name: tally.count(traffic) for name, tally in tallies.items()})
     plain = replace(plain, variables=VariableCounts.count(traffic).pruned(10**9))
     assert_same_counts(in_memory.model, plain)
     assert in_memory.funnel == traffic.funnel

@@ -30,7 +30,8 @@ def parse(
     with reading_progress() as progress:
         account = parse_logs(logs, out, progress=progress, **reading.options())
     if json:
-        print_json({"format": account.format, "lines": account.lines, **asdict(account)})
+        counts = {key: value for key, value in asdict(account).items() if key != "damaged"}
+        print_json({"format": account.format, "lines": account.lines, **counts})
         return
     _print_account(account)
     if out:

@@ -81,7 +81,12 @@ def train(
     summary = _summary(run, out)
     if as_json:
         print_json(summary)
-        return
+    else:
+        _print_summary(run, summary, out, update)
+    run.raise_for_damage()
+
+
+def _print_summary(run: "TrainingRun", summary: dict[str, Any], out: Path, update: bool) -> None:
     lines = f"{summary['lines']:,} {'new lines' if update else 'lines'}"
     counted = f", of which {run.requests:,} count" if summary["lines"] else ""
     print(f"Read {lines}{counted}. {printable(str(out))} holds {summary['urls']:,} URLs.")

@@ -49,6 +49,7 @@ class ParsedLog:
     examples: dict[str, Example] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)  # file -> why it gave no request
     doubts: dict[str, str] = field(default_factory=dict)  # what may have been misread -> the first file
+    damaged: dict[str, str] | None = None  # file -> what is wrong; None where that stops the reading
 
     @property
     def format(self) -> str:
@@ -75,6 +76,7 @@ class ParsedLog:
         """Take in the account of other files."""
         self.files |= other.files
         self.ignored |= other.ignored
+        self.damaged = (self.damaged or {}) | other.damaged if other.damaged else self.damaged
         self.doubts = other.doubts | self.doubts
         self.requests += other.requests
         for reason, count in other.skipped.items():

@@ -23,7 +23,7 @@ from forefetch.logs.parsing.diagnosis import diagnose
 from forefetch.logs.parsing.field_typer import FieldTyper
 from forefetch.logs.parsing.frames import LINE, NUMBER
 from forefetch.logs.parsing.parser import NO_ROWS, LogParser, usable_rows
-from forefetch.logs.parsing.refusals import check_container
+from forefetch.logs.parsing.refusals import DamagedLogError, check_container
 from forefetch.logs.table import SCHEMA
 
 _START_BYTES = 2**16
@@ -59,8 +59,11 @@ class FileReader:
 
         The caller then parses them, and sets `parsed`. With None, the file reads itself as usual.
         """
-        with open_log(self._file) as log:
-            content = log.content.read(small_files.MOST_BYTES)
+        try:
+            with open_log(self._file) as log:
+                content = log.content.read(small_files.MOST_BYTES)
+        except DamagedLogError:  # reading it by itself will say so
+            return None
         text = small_files.as_lines(content) if len(content) < small_files.MOST_BYTES else None
         if text is not None and not self.resume(content[:_START_BYTES]):
             return b""

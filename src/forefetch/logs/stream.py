@@ -17,7 +17,7 @@ from forefetch.logs.options import ReadOptions
 from forefetch.logs.ordering import Glance, in_time_order
 from forefetch.logs.parsing.detection import Layout
 from forefetch.logs.parsing.parser import NO_ROWS
-from forefetch.logs.parsing.refusals import EmptyLogError, NotALogError
+from forefetch.logs.parsing.refusals import DamagedLogError, EmptyLogError, NotALogError
 from forefetch.logs.small_files import parse_together
 
 Progress = Callable[[int, int | None], None]  # bytes read, and of how many if that is known
@@ -73,6 +73,10 @@ def read_files(
                     raise
                 refusals.append(refusal)
                 reader.account.ignored[str(file)] = str(refusal).splitlines()[0]
+            except DamagedLogError as damage:
+                if account.damaged is None:
+                    raise
+                account.damaged[str(file)] = str(damage)
             account.add(reader.account)
             done += file.size or 0
         if waiting:
@@ -135,7 +139,7 @@ def _can_pass_over(file: LogFile, refusal: NotALogError) -> bool:
 
 def conclude(account: ParsedLog, refusals: list[NotALogError], options: ReadOptions) -> None:
     puzzles = [refusal for refusal in refusals if not isinstance(refusal, EmptyLogError)]
-    if not account.files:
+    if not account.files and not account.damaged:
         raise (puzzles or refusals)[0]
     if (options.since or options.until) and "clickstream" in account.files.values():
         raise UsageError("A clickstream has no times for --since and --until to choose by.")

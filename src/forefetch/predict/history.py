@@ -45,7 +45,9 @@ class History:
     """The time to which the counts have been aged, in seconds since 1970."""
     profile: SiteProfile = field(default_factory=SiteProfile)
     profiled: int = 0
-    """The number of requests behind `profile`."""
+    """The number of requests in the last update that `profile` was checked against."""
+    doubts: dict[str, float] = field(default_factory=dict)
+    """For each decision in `profile`, the evidence against it that is not yet enough to change it."""
     logged: Fingerprints = field(default_factory=Fingerprints)
     """The requests that were read from logs."""
     served: Fingerprints = field(default_factory=Fingerprints)

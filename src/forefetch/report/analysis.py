@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from forefetch.browser.rules.options import DEFAULT_BUDGET, RuleOptions
+from forefetch.cache.simulator.sweep import compiling_ahead
 from forefetch.calls import checked
 from forefetch.errors import UsageError
 from forefetch.experiment.beacons import BeaconCollector
@@ -29,8 +30,10 @@ from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.training.engine import Progress, no_progress
 from forefetch.training.learning import learn
 from forefetch.training.settings import TrainSettings
+from forefetch.units import byte_size
 
 REPORT_NAME = "report.html"
+_ROOM_FOR_A_COMPILER = 2_000_000_000  # a second process, which takes 250 MB
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,9 +111,10 @@ def analyze(
     progress = progress or no_progress
     settings = TrainSettings(keep_bots=keep_bots, memory=memory)
     beacons = BeaconCollector(keep_bots)
-    run, latest = learn(log, settings, replay=requests, progress=progress, watch=beacons.add, **reading)
-    progress("Trying predictors and caches", 0, None)
-    findings = examine(run, latest, rules, safety, full)
+    with compiling_ahead() if byte_size(memory) >= _ROOM_FOR_A_COMPILER else nullcontext():
+        run, latest = learn(log, settings, replay=requests, progress=progress, watch=beacons.add, **reading)
+        progress("Trying predictors and caches", 0, None)
+        findings = examine(run, latest, rules, safety, full)
     options: dict[str, object] = {"keep_bots": keep_bots, "memory": memory, "replay": replay, **reading}
     measured = measurement_of(beacons, by_route=False)
     return publish(replace(findings, measured=measured, options=options), folder)

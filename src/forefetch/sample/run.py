@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from forefetch.browser.rules.options import RuleOptions
+from forefetch.cache.simulator.sweep import compiling_ahead
 from forefetch.calls import checked
 from forefetch.experiment.measuring import measure
 from forefetch.files import begins_with, check_output, replacing
@@ -34,10 +35,11 @@ def demo(out: str | os.PathLike[str] = "forefetch-demo") -> Analysis:
     is_generated = begins_with(rb"198\.1[89]\.\S+ - - \[\d\d/Mar/2025:")
     for name in (LOG_NAME, EXPERIMENT_NAME):
         check_output(folder / name, "a generated log", is_generated)
-    with replacing(folder / LOG_NAME) as scratch:
-        write_log(scratch)
-    run, traffic = learn(folder / LOG_NAME, TrainSettings(), replay=None)
-    findings = examine(run, traffic, RuleOptions(), SafetyRules())
+    with compiling_ahead():
+        with replacing(folder / LOG_NAME) as scratch:
+            write_log(scratch)
+        run, traffic = learn(folder / LOG_NAME, TrainSettings(), replay=None)
+        findings = examine(run, traffic, RuleOptions(), SafetyRules())
     with replacing(folder / EXPERIMENT_NAME) as scratch:
         write_lines(scratch, experiment_lines(findings.plan.next_pages(), _fetched_on_hover(findings.model)))
     return publish(replace(findings, measured=measure(folder / EXPERIMENT_NAME), generated=True), folder)

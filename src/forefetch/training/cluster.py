@@ -38,6 +38,8 @@ _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 class ClusterEngine:
+    survives_damage = False
+
     def __init__(self, address: str, settings: TrainSettings, progress: Progress) -> None:
         self._address, self._settings, self._progress = address, settings, progress
         self._open = ExitStack()
@@ -51,7 +53,9 @@ class ClusterEngine:
 
     def read(self, log: LogInput, history: History, read_options: dict[str, Any]) -> Reading:
         options, files = checked_options(**read_options), _shared_files(log)
-        order = _constant(tasks.Order(options, history, self.partition_size, tasks.VERSIONS))
+        order = _constant(
+            tasks.Order(options, history, self.partition_size, self.survives_damage, tasks.VERSIONS)
+        )
         with self._explained():
             client = self._client = self._connect()
             glances = client.compute(

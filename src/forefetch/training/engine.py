@@ -30,6 +30,9 @@ class Reading:
 
 
 class Engine(Protocol):
+    survives_damage: bool
+    """Whether a damaged file is only noted in the account, and the others are read."""
+
     @property
     def partition_size(self) -> int: ...
 

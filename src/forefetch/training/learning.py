@@ -16,7 +16,6 @@ from forefetch.logs.reading import LogInput
 from forefetch.mining.trend_counts import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict.blend.fitting import SAMPLE_REQUESTS
-from forefetch.predict.final_fit import fitted
 from forefetch.predict.history import UPDATED
 from forefetch.predict.model import Model
 from forefetch.traffic.dataset import Traffic
@@ -24,12 +23,15 @@ from forefetch.traffic.funnel import LINES, REQUESTS, Funnel, why_empty
 from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.profile import SiteProfile
+from forefetch.traffic.profiling import profile_site
 from forefetch.training import ageing, shards
 from forefetch.training.engine import Engine, Progress, Reading, no_progress
 from forefetch.training.local import LocalEngine, Watcher
 from forefetch.training.open_visits import still_open
 from forefetch.training.plan import TrainingPlan
+from forefetch.training.reprofiling import ProfileRevision
 from forefetch.training.settings import TrainSettings
+from forefetch.training.survey import Survey
 from forefetch.training.totals import Totals
 
 _PREPARED_AT_ONCE = 3  # preparing requests takes a third of the memory that counting them does
@@ -37,7 +39,7 @@ _PREPARED_AT_ONCE = 3  # preparing requests takes a third of the memory that cou
 
 @dataclass(frozen=True, repr=False)
 class TrainingRun:
-    """A model whose reranker is still to be `fitted`, and what was seen of the logs on the way."""
+    """A model that is still to be judged and fitted, and what was seen of the logs on the way."""
 
     model: Model
     parsed: ParsedLog | None
@@ -55,8 +57,12 @@ class TrainingRun:
     strays: int = 0
     """As in `Traffic`."""
 
-    def fitted(self) -> Model:
-        return fitted(self.model, self.sample) if self.sample else self.model
+    def raise_for_damage(self) -> None:
+        """Report the files that an update could not read to their end. Call it once the model is saved."""
+        if self.parsed and self.parsed.damaged:
+            first, *others = self.parsed.damaged.values()
+            more = f" {len(others):,} more files are damaged." if others else ""
+            raise ForefetchError(f"{first}{more} The rest of the logs went into the model.")
 
     def shortcuts(self) -> list[str]:
         """Sentences on where the run sampled, pruned or moved dates."""
@@ -110,10 +116,8 @@ def count_logs(
             raise ForefetchError(_why_no_requests(reading.parsed))
         return _run(replace(base, history=history), reading.parsed, Totals(), 0)
     history = replace(history, made_by=UPDATED) if base else history
-    if history.profile != earlier.history.profile:
-        for note in history.profile.notes():
-            logging.getLogger("forefetch").warning("%s", note)
-    plan = _plan(engine, reading, settings, earlier := replace(earlier, history=history))
+    earlier = _profiled(replace(earlier, history=history), reading.survey, bool(read_options.get("host")))
+    plan = _plan(engine, reading, settings, earlier)
     parsed = reading.parsed
     del reading  # its sample would keep the dictionaries of all texts alive
     totals = engine.count(plan)
@@ -123,11 +127,33 @@ def count_logs(
     # Logs that end before the model does count for less.
     weight = settings.ageing(earlier.history.end - totals.clock.end) if totals.clock.end else 1.0
     model = _added(engine, plan, earlier, totals.aged(weight), weight)
-    if base and settings.prune and history.profile.timed:
+    if base and settings.prune and plan.profile.timed:
         model = ageing.without_stale(model, settings.max_age)
     # Fitting takes each request out of the counts again, whole.
     totals = totals if totals.requests and weight == 1 else replace(totals, sample=None)
     return _run(ageing.pruned(model, settings), parsed, totals, plan.partitions)
+
+
+def _profiled(model: Model, survey: Survey, chosen: bool) -> Model:
+    """The model with the profile that holds once these requests are in. The user may have `chosen` a site."""
+    history, sample = model.history, survey.table()
+    old, doubts = history.profile, history.doubts
+    if history.profiled and old.timed:
+        earlier = float(model.facts.frame["successes"].sum())
+        revision = ProfileRevision(old, doubts, sample, survey.requests / sample.height, earlier, chosen)
+        profile, doubts = revision.profile, revision.doubts
+    else:
+        profile = profile_site(sample)
+    for note in profile.notes():
+        if note not in old.notes():
+            logging.getLogger("forefetch").warning("%s", note)
+    if old.absolute_urls and not profile.absolute_urls:
+        model = ageing.with_bare_names(model, profile.own_hosts)
+    return replace(
+        model,
+        clicks=replace(model.clicks, mixed_sites=profile.mixed_names),
+        history=replace(history, profile=profile, profiled=survey.requests, doubts=doubts),
+    )
 
 
 def _plan(engine: Engine, reading: Reading, settings: TrainSettings, earlier: Model) -> TrainingPlan:
@@ -205,5 +231,7 @@ def _prepare_latest(
 def _why_no_requests(parsed: ParsedLog | None) -> str:
     if parsed is None:
         return why_empty({})
+    if parsed.damaged:
+        return next(iter(parsed.damaged.values()))
     counts = ", ".join(f"{count:,} {reason}" for reason, count in parsed.skipped.items())
     return f"The filters leave no requests (skipped: {counts})."

@@ -34,6 +34,8 @@ _MICROSECONDS = pl.col("time").dt.epoch("us").fill_null(0)
 
 
 class LocalEngine:
+    survives_damage = False
+
     def __init__(self, settings: TrainSettings, progress: Progress, watch: Watcher | None = None) -> None:
         self._settings, self._progress, self._watch = settings, progress, watch
         self._blocks: SpillBuffer[pl.DataFrame] = SpillBuffer(settings.working_bytes // 6)
@@ -48,7 +50,7 @@ class LocalEngine:
         return self._settings.requests_at_once // self._settings.threads
 
     def read(self, log: LogInput, history: History, read_options: dict[str, Any]) -> Reading:
-        account = ParsedLog()
+        account = ParsedLog(damaged={} if self.survives_damage else None)
         repeats = RepeatFilter(history, account)
         if isinstance(log, pl.DataFrame):
             unread = repeats.bookmarks.unread(as_table(log, **read_options))

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from forefetch.predict.model import Model
 from forefetch.predict.model_file import WriteLock, check_replaceable, load
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.training.engine import FITTING, Engine, Progress, no_progress
+from forefetch.training.finishing import finished
 from forefetch.training.learning import TrainingRun, count_logs
 from forefetch.training.local import LocalEngine
 from forefetch.training.settings import TrainSettings
@@ -56,6 +56,8 @@ def train(
     `by_behaviour`, bots and prefetches are known only by their agents and marks. The patterns of `deny`
     join the model's deny list, which holds wherever the model is used, and those of `undeny` leave it.
 
+    An update that meets a damaged archive learns from the rest, saves, and then raises `ForefetchError`.
+
     `cluster` is the address of a Dask scheduler, or "local". `progress` is called with a stage, the work
     done and its total. The reading options are those of `read`.
     """
@@ -69,7 +71,7 @@ def train(
         max_counts=max_counts,
         max_age=max_age,
     )
-    return train_counted(
+    run = train_counted(
         log,
         out,
         settings,
@@ -79,7 +81,9 @@ def train(
         undeny=undeny,
         progress=progress,
         **reading,
-    ).model
+    )
+    run.raise_for_damage()
+    return run.model
 
 
 def train_counted(
@@ -102,20 +106,15 @@ def train_counted(
     with nullcontext() if out is None else WriteLock(out).waiting():
         kept = () if out is None else _check_output(log, out, update)
         with closing(_engine(cluster, settings, progress)) as engine:
+            engine.survives_damage = update is not False  # a new model would replace a whole one
             run = count_logs(engine, log, settings, _base(update, out), dict(reading))
         progress(FITTING, 0, None)
-        model = _finished(run).denying([*kept, *deny])
+        model = run.model.denying([*kept, *deny])
         model = replace(model, deny=tuple(pattern for pattern in model.deny if pattern not in undeny))
+        model = finished(model, run.sample)
         if out is not None:
             archive.write(model, out)
     return replace(run, model=model)
-
-
-def _finished(run: TrainingRun) -> Model:
-    """The model fitted and without secrets. Neither step needs the other's result."""
-    with ThreadPoolExecutor(1) as beside:
-        clean, fitted = beside.submit(run.model.without_secrets), run.fitted()
-    return replace(clean.result(), object_weights=fitted.object_weights, page_weights=fitted.page_weights)
 
 
 def _base(update: bool | Model, out: str | os.PathLike[str] | None) -> Model | None:

@@ -12,8 +12,7 @@ from forefetch.logs.table import SCHEMA
 from forefetch.predict.fingerprints import Fingerprints
 from forefetch.predict.history import History
 from forefetch.traffic.encoding.keys import row_keys
-from forefetch.traffic.profile import SiteProfile
-from forefetch.traffic.profiling import SAMPLE_ROWS, profile_site
+from forefetch.traffic.profiling import SAMPLE_ROWS
 from forefetch.training.repeats import LEARNED_LIVE, requests_of
 from forefetch.training.spill_buffer import detached
 from forefetch.training.tables import stacked, whole
@@ -64,12 +63,11 @@ class Survey:
         if 0 < self.timed < self.requests or (history.profiled and history.profile.timed != bool(self.timed)):
             raise ForefetchError("One model cannot hold both a clickstream and logs with times.")
         history = replace(history, logged=Fingerprints.merge([history.logged, self.fingerprints]))
-        if self.requests < min(history.profiled, _FEW_ROWS):  # too few to overrule what is known
-            return history
-        # With very few visitors, a sample of them may be next to empty.
-        profile = profile_site(whole([max(self.sample, self.first, key=len)]).cast(SCHEMA))
-        profile = _naming_as(history.profile, profile) if history.profiled else profile
-        return replace(history, profile=profile, profiled=self.requests)
+        return history
+
+    def table(self) -> pl.DataFrame:
+        """The sample as a request table; or the first rows, if few visitors leave it next to empty."""
+        return whole([max(self.sample, self.first, key=len)]).cast(SCHEMA)
 
 
 def _sampled(table: pl.DataFrame, step: int) -> pl.DataFrame:
@@ -79,10 +77,3 @@ def _sampled(table: pl.DataFrame, step: int) -> pl.DataFrame:
         mixed ^= row_keys(texts) >> np.uint64(32 + turn)  # other bits than partitions go by
     sample = table.filter(mixed % np.uint64(step) == 0)
     return detached(sample) if pl.String in sample.dtypes else sample
-
-
-def _naming_as(old: SiteProfile, new: SiteProfile) -> SiteProfile:
-    """A URL must keep its name from one update to the next, with its host or without."""
-    if old.absolute_urls == new.absolute_urls:
-        return new
-    return replace(new, absolute_urls=old.absolute_urls, sites=old.sites, own_hosts=old.own_hosts)

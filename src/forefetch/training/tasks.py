@@ -38,6 +38,7 @@ class Order(NamedTuple):
     options: ReadOptions
     history: History
     block_size: int
+    survives_damage: bool
     versions: str
 
 
@@ -65,7 +66,7 @@ class Report:
 
 def read(bundle: int, files: list[Glance], order: Order) -> tuple[list[Block], list[Report]]:
     _check_versions(order.versions)
-    parsed, survey = ParsedLog(), Survey()
+    parsed, survey = ParsedLog(damaged={} if order.survives_damage else None), Survey()
     repeats = RepeatFilter(order.history, parsed)
     blocks: list[Block] = []
     refusals: list[NotALogError] = []

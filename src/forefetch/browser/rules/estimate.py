@@ -89,7 +89,10 @@ def choices(held_out: TierReplay, selection: Selection, early: float, views: int
         sums = np.stack([np.bincount(group, each, GROUPS) for each in saved], axis=1, dtype=np.float64)
         ends = 1000 * ratio_interval(sums, held_out.immediate.clicks, otherwise=0)
         mean = 1000 * float(saved[1].mean())
-        return 1000 * float(wait.mean()) - mean, mean, (float(ends[0, 0]), float(ends[1, 2])), wasted / views
+        exact = 1000 * wait.mean() - mean, mean, ends[0, 0], ends[1, 2], wasted / views
+        # The last digits depend on the order of the sums, which differs from run to run.
+        left, mean, low, high, extra = (round(float(figure), 6) for figure in exact)
+        return left, mean, (low, high), extra
 
     plain = [MODERATE.saved(wait, phone, hover) for hover in _HOVERS]
     ours = [held_out.saved(selection, early, hover) for hover in _HOVERS]

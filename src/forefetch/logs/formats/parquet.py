@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from forefetch.errors import ForefetchError
 from forefetch.logs.parsing.field_map import EXAMPLE_ROWS, FieldMap
 from forefetch.logs.parsing.field_names import role_columns
-from forefetch.logs.parsing.refusals import missing_fields
+from forefetch.logs.parsing.refusals import DamagedLogError, missing_fields
 
 NAME = "parquet"
 MAGIC = b"PAR1"
@@ -22,7 +21,7 @@ def parquet_fields(source: str | bytes, file: str, chosen: Mapping[str, str]) ->
         for start in range(0, table.select(pl.len()).collect().item(), _BATCH_ROWS):
             yield table_fields(table.slice(start, _BATCH_ROWS), file, chosen, first=start + 1)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise ForefetchError(f"{file} is a damaged Parquet file: {str(error).splitlines()[0]}.") from error
+        raise DamagedLogError(f"{file} is a damaged Parquet file: {str(error).splitlines()[0]}.") from error
 
 
 def table_fields(table: pl.LazyFrame, file: str, chosen: Mapping[str, str], first: int = 1) -> pl.DataFrame:

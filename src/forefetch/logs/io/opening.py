@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from forefetch.errors import ForefetchError
 from forefetch.logs.io.sources import STANDARD_INPUT, LogFile, is_remote, remote_location
+from forefetch.logs.parsing.refusals import DamagedLogError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -46,11 +46,11 @@ def open_log(file: LogFile) -> Iterator[OpenLog]:
             decompress = next((use for magic, use in _DECOMPRESSORS.items() if re.match(magic, start)), None)
             yield OpenLog(decompress(stored) if decompress else stored, stored)
     except EOFError as error:
-        raise ForefetchError(f"{file} is truncated: the archive ends before its data does.") from error
+        raise DamagedLogError(f"{file} is truncated: the archive ends before its data does.") from error
     except (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
-        raise ForefetchError(f"{file} is a damaged archive: {error}.") from error
+        raise DamagedLogError(f"{file} is a damaged archive: {error}.") from error
     except OSError as error:
-        raise ForefetchError(f"Cannot read {file}: {error.strerror or error}.") from error
+        raise DamagedLogError(f"Cannot read {file}: {error.strerror or error}.") from error
 
 
 def _open_stored(name: str) -> io.BufferedReader:

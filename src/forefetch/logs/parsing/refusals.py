@@ -22,10 +22,14 @@ class EmptyLogError(NotALogError):
     """The file holds no requests, like a log that has just been rotated."""
 
 
+class DamagedLogError(ForefetchError):
+    """The file cannot be read, or not to its end. An update goes on with the other files."""
+
+
 def check_container(file: str, start: bytes) -> None:
     for signature, complaint in _NOT_TEXT.items():
         if re.match(signature, start):
-            raise ForefetchError(f"{file} {complaint}.")
+            raise DamagedLogError(f"{file} {complaint}.")
 
 
 def is_binary(start: bytes) -> bool:
