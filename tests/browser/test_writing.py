@@ -4,14 +4,15 @@ import json
 import os
 import threading
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 
 import forefetch
 from forefetch import ForefetchError, SafetyRules
-from forefetch.browser import writing
+from forefetch.browser import exporting, writing
 from forefetch.browser.changes import Contents
-from tests.sites import table, visits
+from tests.sites import request, table, visits
 from tests.support import run_cli
 
 CHAIN = {
@@ -50,6 +51,46 @@ def test_a_collapsed_export_is_refused_and_changes_nothing(rich, poor, tmp_path,
     with pytest.raises(ForefetchError, match=r"collapsed.* immediate rules would become 0"):
         forefetch.export(poor, target, tmp_path)
     assert contents(tmp_path) == before
+
+
+def after_a_night(rich, rows, days=1):
+    start = timedelta(days=days)
+    return forefetch.train(table([row | {"time": row["time"] + start} for row in rows]), update=rich)
+
+
+def answered(status):
+    return [row | {"status": status} if row["url"] != "/" else row for row in visits(CHAIN, range(900))]
+
+
+def test_rules_withdrawn_for_privacy_are_no_collapse(rich, tmp_path):
+    forefetch.export(rich, "nginx", tmp_path)
+    assert forefetch.export(after_a_night(rich, answered(403)), "nginx", tmp_path).plan.hover == ["/"]
+    assert not any(b"/page/c" in text for text in contents(tmp_path).values())
+
+
+def test_rules_withdrawn_by_measurement_are_no_collapse(rich, tmp_path):
+    forefetch.export(rich, "nginx", tmp_path)
+    pages = ["/", *(f"/page/{name}" for name in "bcdefghijkl")]
+    onward = {page: {other: 0.05 for other in pages if other != page} for page in pages}
+    rows = [request(10 * n, n, pages[n % 12]) for n in range(6000)] + visits(onward, range(6000), every=10)
+    done = forefetch.export(after_a_night(rich, rows), "nginx", tmp_path)
+    assert done.plan.enough_evidence and done.plan.rules.is_empty() and done.changes.rules_removed >= 8
+
+
+def test_rules_withdrawn_by_an_upgrade_are_no_collapse(rich, poor, tmp_path, monkeypatch):
+    forefetch.export(rich, "nginx", tmp_path)
+    monkeypatch.setattr(exporting, "__version__", "99.0")
+    assert forefetch.export(poor, "nginx", tmp_path).changes.rules_removed >= 8
+
+
+def test_an_outage_stops_exports_until_it_has_lasted_for_days(rich, tmp_path):
+    forefetch.export(rich, "nginx", tmp_path)
+    model = after_a_night(rich, answered(404))
+    with pytest.raises(ForefetchError, match="collapsed"):
+        forefetch.export(model, "nginx", tmp_path)
+    assert (
+        forefetch.export(after_a_night(model, answered(404), 4), "nginx", tmp_path).changes.rules_removed >= 8
+    )
 
 
 def test_the_command_fails_on_a_collapse_unless_forced(rich, poor, tmp_path):

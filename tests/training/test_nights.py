@@ -107,6 +107,7 @@ class Nights:
     def assert_like_a_fresh_model(self, but=()):
         fresh = Nights(self.folder)
         fresh.model = counted(self.logs[-2:], **QUICK).model
+        assert self.model.history.profile == fresh.model.history.profile
         ours, theirs = self.verdicts(), fresh.verdicts()
         assert {url: ours.get(url) for url in theirs.keys() - but} == {
             url: theirs[url] for url in theirs.keys() - but

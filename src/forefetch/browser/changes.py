@@ -77,8 +77,8 @@ class Withdrawal(NamedTuple):
 
     private: set[int]
     """The keys of the URLs that are now known to be private, or to act."""
-    measured: bool
-    """Whether its immediate rules were chosen on enough held-out clicks."""
+    measured: set[int]
+    """The keys of the pages that are still fit for a rule, if rules were chosen on enough held-out clicks."""
 
 
 def collapse(old: Contents | None, new: Contents, reasons: Withdrawal) -> str | None:
@@ -91,8 +91,9 @@ def collapse(old: Contents | None, new: Contents, reasons: Withdrawal) -> str | 
         return None
     if not reasons.private.isdisjoint(old.keys):
         return None
+    by_choice = 2 * len(reasons.measured.intersection(old.keys)) > len(old.keys)
     for (kind, before), after in zip(old.sizes().items(), new.sizes().values(), strict=True):
-        is_measured = reasons.measured and kind == "immediate rules"
+        is_measured = by_choice and kind == "immediate rules"
         if before >= _FEWEST_TO_JUDGE[kind] and after < _LEAST_KEPT * before and not is_measured:
             return f"{before:,} {kind} would become {after:,}"
     return None

@@ -89,7 +89,8 @@ def export(
     settings = stable_key(repr((to, options, judged.rules, __version__, judge_version())))
     contents = _contents(plan, target, Contents(f"{settings:016x}", end=known.clock().end))
     private = _private_keys(judged) | set(map(stable_key, probe.hidden if probe else ()))
-    withdrawal = Withdrawal(private, measured=plan.enough_evidence)
+    fit = known.facts.frame["key"].filter(judged.known("publish").is_null())
+    withdrawal = Withdrawal(private, measured=set(fit) if plan.enough_evidence else set())
     changes = write_export(bundle.files, contents, place.out, None if force else withdrawal)
     return Export(plan, [place.out / name for name in bundle.files], steps, changes)
 

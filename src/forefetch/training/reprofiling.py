@@ -91,7 +91,9 @@ class ProfileRevision:
             changes = self._yields("sites", self._requests * new.other_share, needed)
         else:
             changes = self._yields("sites", self._visits if old.mixed > new.mixed else None, _ENOUGH_VISITS)
-        return (adopted if changes else {}) | {"own_hosts": both}
+        lost = self._visits if set(old.own_hosts) - set(new.own_hosts) else None
+        hosts = new.own_hosts if self._yields("own_hosts", lost, _ENOUGH_VISITS) else both
+        return (adopted if changes else {}) | {"own_hosts": hosts}
 
     def _asset_shapes(self) -> tuple[str, ...]:
         """A shape comes or goes once an update has enough requests of it; in a large one, it comes anyway."""

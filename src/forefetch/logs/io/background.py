@@ -36,7 +36,13 @@ def ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
 
 
 def _received(ready: "queue.Queue[tuple[Item] | BaseException | None]") -> Iterator[Item]:
-    while (message := ready.get()) is not None:
+    while True:
+        try:
+            message = ready.get(timeout=0.2)  # a Ctrl-C that reaches another thread wakes no endless wait
+        except queue.Empty:
+            continue
+        if message is None:
+            return
         if isinstance(message, BaseException):
             raise message
         yield message[0]

@@ -42,8 +42,9 @@ def telling_prefetch_signs(log: EncodedRequests, places: UrlIndex) -> tuple[str,
     steps = _steps(log, places)
     pages = np.where(places.page, log.visitor, -1)
     pause = (log.time - pick(log.time, latest_before(pages, pages), np.nan))[steps.rows]
-    # Nothing stands out in a load test, or where times are rounded to the minute.
-    if share(pause > 5, pause >= 0) < 0.05 or not (log.time % 60).any():
+    # Nothing stands out in a load test, or where times are rounded to the minute. But rules that fetch every
+    # link look like a load test, and give themselves away by their files.
+    if (share(pause > 5, pause >= 0) < 0.05 and not places.own.any()) or not (log.time % 60).any():
         return ()
     shown = np.zeros(len(log.time) + 1, np.bool_)
     before = latest_before(log.visitor, log.visitor)
