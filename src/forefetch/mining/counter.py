@@ -12,11 +12,12 @@ from forefetch.compiled import Record, as_int, tight, tight_kernel
 from forefetch.errors import ForefetchError
 from forefetch.mining.cases import CaseShape, problem_buffer, queue_cases
 from forefetch.mining.contexts import ANY_KEY, KINDS, LINK, REPEAT_KEY, SKIP, neighbour_key, side_contexts
-from forefetch.mining.count_table import ADDITION, BATCH, TOTAL, CountTable, Rows, queue
+from forefetch.mining.count_table import ADDITION, BATCH, TOTAL, CountTable, Rows, combine, queue
 from forefetch.mining.events import SAME_VISIT, Events
 from forefetch.mining.recent_requests import RecentRequests, advance
 from forefetch.mining.url_traits import Traits
-from forefetch.mining.windows import SOON
+from forefetch.mining.windows import SOON, inside
+from forefetch.traffic.dataset import Traffic
 
 CRAWLER_PAGES = 250  # a visit with more pages than this is not mined
 MAX_CASES = 50_000_000  # before thresholds; sets and long windows multiply them
@@ -26,6 +27,7 @@ NEARBY_CASES = CaseShape(1, SOON)
 _CLOSENESS = np.array([1, 0.75, 0.5, 0.375, 0.25])
 
 TALLY = np.dtype([("requests", "f4"), ("repeats", "f4")])
+_OPENING, _OPENINGS = np.dtype([("key", "u8"), ("row", "i8")]), 1 << 15
 
 
 class _Plan(NamedTuple):
@@ -116,7 +118,42 @@ def without_crawlers(requests: pl.DataFrame, keep_bots: bool) -> pl.DataFrame:
         return requests
     visit = requests["visit"].to_numpy()
     plausible = np.bincount(visit, requests["is_page"].to_numpy()) <= CRAWLER_PAGES
-    return requests if plausible.all() else requests.filter(plausible[visit])
+    return requests if plausible.all() else requests.filter(plausible.take(visit))
+
+
+def mined_requests(traffic: Traffic) -> pl.DataFrame:
+    """The requests that are counted, with only the columns that `events_of` and `weights_of` read."""
+    requests = traffic.requests.drop("object", "bytes", "duration", "view", "click", "access")
+    return without_crawlers(requests, traffic.keep_bots).drop("is_page")
+
+
+def pooled_weights(events: Events, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Weights that give the same counts with less work. The events must be one visitor after another.
+
+    Most visits begin as an earlier one did. As far as they do, that one takes over their weight.
+    """
+    pooled = weights.copy()
+    _pool(events, pooled, np.zeros(_OPENINGS, _OPENING))
+    return pooled
+
+
+@tight_kernel
+def _pool(events: Events, weights: NDArray[np.float64], openings: NDArray[np.void]) -> None:
+    """Key each event by all that `_learn` reads: its visit's URLs and referrers, and how many are near."""
+    visit, first = np.uint64(0), 0
+    for row in range(len(weights)):
+        if events.start[row] != SAME_VISIT:
+            visit, first = np.uint64(0), row
+        visit = combine(combine(visit, as_int(events.item[row])), as_int(events.source[row]))
+        near = 1
+        while near <= row - first and inside(SOON, near, events.time[row] - events.time[row - near]):
+            near += 1
+        key = combine(visit, near)
+        opening = openings[(key >> np.uint64(8)) % np.uint64(_OPENINGS)]
+        if opening.key == key:
+            weights[opening.row], weights[row] = weights[opening.row] + weights[row], 0
+        else:
+            opening.key, opening.row = key, row
 
 
 @tight

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import starmap, zip_longest
 from typing import Self
 
@@ -11,16 +10,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.arrays import hash_order
 from forefetch.mining.count_table import TOTAL, CountTable, Rows, floor_for
-from forefetch.mining.counter import NgramCounts, without_crawlers
-from forefetch.mining.row_sums import RowSums
+from forefetch.mining.counter import NgramCounts, mined_requests, pooled_weights
+from forefetch.mining.row_sums import SCHEMA, RowSums, summed
 from forefetch.mining.stream import by_visitor, events_of, weights_of
 from forefetch.mining.url_traits import Traits, traits_of
 from forefetch.traffic.dataset import Objects, Traffic
-
-# Where `next` is 0, the row counts the context itself, which keeps shares right after pruning.
-SCHEMA = pl.Schema({"context": pl.UInt64, "next": pl.UInt64, "count": pl.Float64})
 
 _ROWS_PER_REQUEST = 4  # a first guess
 _STRIDE = 10_000  # requests between looks at the size of the table
@@ -108,17 +103,16 @@ class SequenceCounts:
 
 
 def _counted(traffic: Traffic, traits: Traits, max_rows: float) -> Iterator[pl.DataFrame]:
-    requests = traffic.requests.drop("object", "bytes", "duration", "view", "click", "access")
-    requests = by_visitor(without_crawlers(requests, traffic.keep_bots))
-    weights = weights_of(requests)
-    events, ngrams, recent = events_of(requests), NgramCounts(traits), None
-    new_sums = partial(RowSums, _keys(traits), int(min(requests.height * _ROWS_PER_REQUEST, max_rows)))
-    sums = new_sums()
-    for start in range(0, requests.height, _STRIDE):
+    requests = by_visitor(mined_requests(traffic))
+    events = events_of(requests)
+    weights = pooled_weights(events, weights_of(requests))
+    ngrams, recent, sums = NgramCounts(traits), None, None
+    for start in range(0, len(weights), _STRIDE):
         rows = slice(start, start + _STRIDE)
+        sums = sums or RowSums(_keys(traits), int(min((len(weights) - start) * _ROWS_PER_REQUEST, max_rows)))
         recent = ngrams.learn(events.rows(rows), weights[rows], recent, sums.add_all)
-        if len(sums) > max_rows or rows.stop >= requests.height:
-            frame, sums = pl.DataFrame(sums.columns(), SCHEMA, orient="col"), new_sums()
+        if len(sums) > max_rows or rows.stop >= len(weights):
+            frame, sums = sums.frame(), None
             yield frame
 
 
@@ -143,19 +137,3 @@ def rows_of(frame: pl.DataFrame, traits: Traits) -> Rows:
 def to_urls(frame: pl.DataFrame, url_keys: pl.Series) -> pl.DataFrame:
     """The counts that lead to one of these URLs, and the totals."""
     return frame.filter(pl.col("next").is_in(url_keys.implode()) | (pl.col("next") == 0))
-
-
-def summed(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    filled = [frame for frame in frames if frame.height] or frames[:1]
-    if len(filled) == 1:
-        return filled[0]
-    # Both keys are hashes, so together they make one; sorting by it is three times as fast as grouping.
-    rows = pl.concat(filled, rechunk=True)
-    context, follower, count = (column.to_numpy() for column in rows)
-    order = hash_order(pair := context ^ follower)
-    pair = pair[order]
-    starts = np.flatnonzero(np.append(True, pair[1:] != pair[:-1]))
-    first = order[starts]
-    return pl.DataFrame(
-        [context[first], follower[first], np.add.reduceat(count[order], starts)], SCHEMA, orient="col"
-    )

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from forefetch.mining.count_table import floor_for
-from forefetch.mining.counter import without_crawlers
-from forefetch.mining.sequences import SCHEMA, frame_of, rows_of, summed, to_urls
+from forefetch.mining.counter import mined_requests
+from forefetch.mining.row_sums import SCHEMA, summed
+from forefetch.mining.sequences import frame_of, rows_of, to_urls
 from forefetch.mining.stream import events_of, weights_of
 from forefetch.mining.trends import FADED, HALF_LIVES, Trends, fading, level_of
 from forefetch.mining.url_traits import Traits, traits_of
@@ -30,7 +31,7 @@ class TrendCounts:
     @classmethod
     def count(cls, traffic: Traffic) -> Self:
         """Count the requests as of the last of them, each by its `weight` column if there is one."""
-        requests = without_crawlers(traffic.requests, traffic.keep_bots)
+        requests = mined_requests(traffic)
         events, traits = events_of(requests), traits_of(traffic.items)
         last = float(events.time.max(initial=0))
         if not traffic.timed:  # the files and partitions of a clickstream all end together

@@ -1,5 +1,7 @@
 """The key, template, directory and kind of each URL, by item id."""
 
+import weakref
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -9,18 +11,28 @@ from forefetch.traffic.encoding.keys import stable_keys
 TRAITS = np.dtype([("key", "u8"), ("template", "u4"), ("directory", "u2"), ("is_page", "?")], align=True)
 Traits = NDArray[np.void]
 
+_KNOWN: dict[int, Traits] = {}  # by the id of a frame, for as long as it lives
+
 
 def traits_of(items: pl.DataFrame) -> Traits:
-    """Traits for a frame of `url`, `key` and `is_page`."""
-    path = pl.col("url").str.splitn("?", 2).struct[0]
-    directory = path.str.replace(r"[^/]*$", "")
+    """Traits for a frame of `url`, `key` and `is_page`. Several counters ask, so they are found once."""
+    if id(items) not in _KNOWN:
+        _KNOWN[id(items)] = _find_traits(items)
+        weakref.finalize(items, _KNOWN.pop, id(items), None)
+    return _KNOWN[id(items)].copy()
+
+
+def _find_traits(items: pl.DataFrame) -> Traits:
+    paths = items.select(path=pl.col("url").str.splitn("?", 2).struct[0])
+    name = pl.col("path").str.split("/").list.last()
+    shapes = paths.select(
+        directory=pl.col("path").str.strip_suffix(name), ending=name.str.extract(r"\.\w+$", 0).fill_null("")
+    )
     # A page never seen before borrows the counts of those that share its folder, numbers aside, and ending.
-    template = directory.str.replace_all(r"[0-9]+", "0") + path.str.extract(r"(\.\w+)$").fill_null("")
-    shapes = items.select(directory=directory, template=template)
+    template = shapes["directory"].str.replace_all(r"[0-9]+", "0") + shapes["ending"]
     traits = np.zeros(len(items), TRAITS)
     traits["key"], traits["is_page"] = items["key"].to_numpy(), items["is_page"].to_numpy()
-    for name in ("template", "directory"):
-        traits[name] = stable_keys(shapes[name]).astype(TRAITS[name])
+    traits["template"], traits["directory"] = stable_keys(template), stable_keys(shapes["directory"])
     return traits
 
 

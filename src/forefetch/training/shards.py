@@ -1,14 +1,13 @@
 """Sequence counts cut by key into shards, which can be added up one at a time."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from forefetch.arrays import hash_order
+from forefetch.mining.row_sums import in_key_order, pair_keys
 from forefetch.mining.sequences import SequenceCounts
 
 _BYTES_PER_ROW = 24
@@ -30,7 +29,7 @@ def portion(counts: SequenceCounts, number: int, portions: int) -> SequenceCount
     if portions == 1:
         return counts
     objects, pages = (
-        frame.filter(_pairs(frame) % portions == number) for frame in (counts.objects, counts.pages)
+        frame.filter(pair_keys(frame) % portions == number) for frame in (counts.objects, counts.pages)
     )
     return replace(counts, objects=objects, pages=pages)
 
@@ -47,28 +46,21 @@ def joined(parts: Sequence[SequenceCounts], limit: int) -> SequenceCounts:
 
 def in_order(counts: SequenceCounts) -> SequenceCounts:
     """Ties between guesses go by row order, which must not depend on how the work was divided."""
-    return replace(counts, objects=_sorted(counts.objects), pages=_sorted(counts.pages))
+    return replace(counts, objects=in_key_order(counts.objects), pages=in_key_order(counts.pages))
 
 
 def _above(frame: pl.DataFrame, floor: float) -> pl.DataFrame:
     return frame.filter(pl.col("count") > floor) if floor else frame
 
 
-def _sorted(frame: pl.DataFrame) -> pl.DataFrame:
-    pairs = _pairs(frame)
-    if (pairs[1:] >= pairs[:-1]).all():
-        return frame
-    order = hash_order(pairs)
-    return pl.DataFrame({column.name: column.to_numpy()[order] for column in frame})
-
-
-def _pairs(frame: pl.DataFrame) -> NDArray[np.uint64]:
-    """One key for each row; both of its own are hashes already."""
-    return (frame["context"] ^ frame["next"]).to_numpy()
-
-
 def _split(frame: pl.DataFrame, shards: int) -> list[pl.DataFrame]:
     """Equal ranges of keys."""
-    frame = _sorted(frame)
-    starts = np.searchsorted(_pairs(frame), np.arange(shards, dtype=np.uint64) * np.uint64(2**64 // shards))
-    return [frame[start:end] for start, end in pairwise([*starts.tolist(), frame.height])]
+    frame = in_key_order(frame)
+    context, follower = frame["context"].to_numpy(), frame["next"].to_numpy()
+    starts = [
+        bisect_left(
+            range(frame.height), 2**64 // shards * shard, key=lambda at: int(context[at] ^ follower[at])
+        )
+        for shard in range(shards)
+    ]
+    return [frame[start:end] for start, end in pairwise([*starts, frame.height])]

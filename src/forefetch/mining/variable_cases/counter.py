@@ -77,7 +77,7 @@ class VariableCounter:
         self._sizes[np.isin(self._latest["item"], items).any(axis=(1, 2))] = 0
 
 
-@inner(_nrt=False)
+@inner()
 def _case_of(
     source: Record,
     url: Record,
@@ -184,7 +184,7 @@ def _learn(
                     case.values |= _ONE << (pair.values >> _TO_BIT)
                     case.visitors |= _ONE << (visitors[event] >> _TO_BIT)
                     case.is_page |= url.is_page
-                    if not case.is_changed:
+                    if not (case.is_changed or case.is_listed):
                         changed[used.changed], case.is_changed = pair.row, True
                         used.changed += 1
         for reading in range(as_int(url.readings)):

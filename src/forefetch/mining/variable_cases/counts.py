@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.mining.count_table import floor_for
-from forefetch.mining.counter import without_crawlers
+from forefetch.mining.counter import mined_requests
 from forefetch.mining.stream import events_of, weights_of
 from forefetch.mining.variable_cases.counter import VariableCounter
 from forefetch.mining.variable_cases.proposals import readable
@@ -95,7 +95,7 @@ def counter_of(traffic: Traffic) -> VariableCounter:
     """A counter that has counted the traffic. A clickstream gives nothing, as its URLs are mere numbers."""
     counter = VariableCounter(UrlTexts(traffic.items))
     if traffic.timed:
-        requests = without_crawlers(traffic.requests, traffic.keep_bots)
+        requests = mined_requests(traffic)
         counter.learn(events_of(requests), visitor_keys(traffic, requests), weights_of(requests))
         counter.end_visits()
     return counter

@@ -18,7 +18,7 @@ _OPEN, _CLOSE, _PLUS, _MINUS, _ZERO = b"{}+-0"
 Variables = NDArray[np.void]
 
 
-@inner(_nrt=False)
+@inner()
 def digest(text: Text, start: int, end: int, seed: np.uint64) -> np.uint64:
     """A hash of a span, never 0. Stored models hold these keys, so this must never change."""
     key = seed ^ np.uint64(0xCBF29CE484222325)
@@ -50,7 +50,7 @@ def _write_variable(variable: Record, index: int, out: Text, at: int) -> int:
     return at + 4
 
 
-@inner(_nrt=False)
+@inner()
 def write_problem(text: Text, url: Record, variables: Variables, out: Text, at: int) -> int:
     here = url.start
     for index in range(len(variables)):
@@ -61,7 +61,7 @@ def write_problem(text: Text, url: Record, variables: Variables, out: Text, at: 
     return copy_text(text, here, url.end, out, at)
 
 
-@inner(_nrt=False)
+@inner()
 def write_solution(
     text: Text, url: Record, own: Variables, variables: Variables, out: Text, at: int
 ) -> tuple[int, np.uint64]:
@@ -73,15 +73,21 @@ def write_solution(
     at = copy_text(text, url.start, here, out, at)
     for index in range(len(variables)):
         name = index if variables[index].kind == NAME else name
-    while here < url.end:
+    initial = text[variables[name].start] if name >= 0 else 0
+    while True:
+        while ahead < len(own) and own[ahead].start < here:
+            ahead += 1
+        plain_until = own[ahead].start if ahead < len(own) else url.end
+        while here < plain_until and text[here] != initial:  # neither an id nor the name can begin here
+            out[at], at, here = text[here], at + 1, here + 1
+        if here == url.end:
+            return (at if values else FAILED), values
         found, start, end = -1, here, here + 1
         if name >= 0 and not IN_RUN[text[here - 1]] and here > url.path:
             stop = here + variables[name].end - variables[name].start
             is_whole = stop <= url.end and not IN_RUN[text[stop]]
             if is_whole and _equal(text, here, stop, variables[name].start, variables[name].end):
                 found, end = name, stop
-        while ahead < len(own) and own[ahead].start < here:
-            ahead += 1
         if found < 0 and ahead < len(own) and own[ahead].start == here:
             end = own[ahead].end
             for begin in (end - own[ahead].digits, here):  # the whole id is better than its last digits
@@ -94,7 +100,6 @@ def write_solution(
         at, here = copy_text(text, here, end if found < 0 else start, out, at), end
         if found >= 0:
             at, values = _write_variable(variables[found], found, out, at), digest(text, start, end, values)
-    return (at if values else FAILED), values
 
 
 @tight
@@ -105,7 +110,7 @@ def _number(text: Text, variable: Record) -> int:
     return value
 
 
-@inner(_nrt=False)
+@inner()
 def write_step(text: Text, url: Record, own: Variables, variables: Variables, out: Text, at: int) -> int:
     """Write a URL in terms of another with the same problem, which is a short step away in one number."""
     here, steps = url.start, 0

@@ -87,7 +87,7 @@ def find_variables(urls: pl.Series) -> FoundVariables:
     url = np.searchsorted(start, first, "right") - 1
     runs, bits = _classified(text, first, last, in_query=first > query[url])
     after_host = np.flatnonzero(first >= path[url])
-    runs, bits, url, first = runs[after_host], bits[after_host], url[after_host], first[after_host]
+    runs, bits, url, first = runs.take(after_host), bits[after_host], url[after_host], first[after_host]
     kind = runs["kind"]
 
     def union(chosen: NDArray[np.bool_]) -> NDArray[np.uint64]:
@@ -100,10 +100,12 @@ def find_variables(urls: pl.Series) -> FoundVariables:
     has_name &= IN_RUN[text[name_start]] & IN_RUN[text[name_end - 1]]
     ends_name = has_name[url] & (runs["end"] == name_end[url])
     named = np.flatnonzero(ends_name | (has_name[url] & is_variable & ~in_name))
-    with_names, are_names = runs[named], ends_name[named]
+    with_names, are_names = runs.take(named), ends_name[named]
     with_names["start"][are_names], with_names["kind"][are_names] = name_start[has_name], NAME
     owners = np.concatenate([url[is_variable] * READINGS, url[named] * READINGS + 1])
-    variables = np.concatenate([runs[is_variable], with_names])[np.argsort(owners, kind="stable")]
+    variables = np.concatenate([runs.compress(is_variable), with_names]).take(
+        np.argsort(owners, kind="stable")
+    )
     sizes = np.bincount(owners, minlength=len(urls) * READINGS).reshape(-1, READINGS)
     carried = union(kind == ID), union(ends_name | (has_name[url] & (kind == ID) & ~in_name))
     sets = union(bits != 0), union(is_variable & ~runs["may_stay"]), np.column_stack(carried)
