@@ -63,7 +63,7 @@ def test_spilled_counts_equal_those_in_memory(lines, in_memory, tmp_path, spills
 @pytest.mark.parametrize("name", ["nasa-1995-08.log.gz", "blog-2016.log.gz"])
 def test_real_logs_count_the_same_in_partitions_with_bots_told_by_behaviour(name):
     table = forefetch.read(public_file(f"logs/{name}"))
-    one, many = (counted(table, memory=memory, by_behaviour=True) for memory in ("2GB", "500MB"))
+    one, many = (counted(table, memory=memory, by_behaviour=True) for memory in ("2GB", "574MB"))
     assert one.partitions == 1 < many.partitions
     assert_same_counts(many.model, one.model)
 

@@ -33,7 +33,7 @@ from forefetch.training.settings import TrainSettings
 from forefetch.units import byte_size
 
 REPORT_NAME = "report.html"
-_ROOM_FOR_A_COMPILER = 2_000_000_000  # a second process, which takes 250 MB
+_ROOMY = 2_000_000_000  # bytes in which stages may overlap, and a second process may compile
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,10 +111,11 @@ def analyze(
     progress = progress or no_progress
     settings = TrainSettings(keep_bots=keep_bots, memory=memory)
     beacons = BeaconCollector(keep_bots)
-    with compiling_ahead() if byte_size(memory) >= _ROOM_FOR_A_COMPILER else nullcontext():
+    roomy = byte_size(memory) >= _ROOMY
+    with compiling_ahead() if roomy else nullcontext():
         run, latest = learn(log, settings, replay=requests, progress=progress, watch=beacons.add, **reading)
         progress("Trying predictors and caches", 0, None)
-        findings = examine(run, latest, rules, safety, full)
+        findings = examine(run, latest, rules, safety, full, at_once=roomy)
     options: dict[str, object] = {"keep_bots": keep_bots, "memory": memory, "replay": replay, **reading}
     measured = measurement_of(beacons, by_route=False)
     return publish(replace(findings, measured=measured, options=options), folder)

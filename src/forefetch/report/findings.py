@@ -18,6 +18,7 @@ from forefetch.traffic.funnel import REQUESTS
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.training.finishing import judged
 from forefetch.training.learning import TrainingRun
+from forefetch.training.memory import return_freed_memory
 
 _LEAST_REQUESTS = 50
 
@@ -58,9 +59,17 @@ class Findings:
 
 
 def examine(
-    run: TrainingRun, latest: Traffic, rules: RuleOptions, safety: SafetyRules, full: bool = False
+    run: TrainingRun,
+    latest: Traffic,
+    rules: RuleOptions,
+    safety: SafetyRules,
+    full: bool = False,
+    at_once: bool = True,
 ) -> Findings:
-    """Judge and plan from a whole log's counts, and try predictors and caches on its `latest` requests."""
+    """Judge and plan from a whole log's counts, and try predictors and caches on its `latest` requests.
+
+    Doing both `at_once` takes less time and more memory.
+    """
     if run.funnel[REQUESTS] < _LEAST_REQUESTS:
         raise ForefetchError(
             f"The log is too short: it holds {counted(run.funnel[REQUESTS], 'request')}, "
@@ -75,8 +84,12 @@ def examine(
 
     with ThreadPoolExecutor(1) as beside:
         planning = beside.submit(site_part)
+        if not at_once:
+            planning.result()
+            return_freed_memory()
         trials = run_trials(latest, latest.requests.height < run.requests, safety, full)
     model, plan, listings = planning.result()
+    return_freed_memory()
     return Findings(
         log=overview_of(run, latest.keep_bots),
         # The model gets the very network that was tried.

@@ -22,7 +22,7 @@ from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.traffic.split import split
 
 LEAST_REQUESTS = 1000
-_MOST_SCORED = 10_000  # requests, unless all predictors are compared
+_MOST_SCORED = 5000  # requests, unless all predictors are compared
 CASE_LENGTHS = tuple(f"cb{length}" for length in range(1, 6))
 STRATEGIES = ("popular", "markov", "longest-match", "most-confident", "blend")
 PLAIN_POLICIES = ("lru", "gd-size", "gdsf")

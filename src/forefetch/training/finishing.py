@@ -12,6 +12,7 @@ from forefetch.predict.blend.fitting import SAMPLE_REQUESTS, adapted
 from forefetch.predict.model import Model
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.training.memory import return_freed_memory
 
 
 def finished(model: Model, sample: Traffic | None) -> Model:
@@ -29,6 +30,7 @@ def judged(model: Model, safety: SafetyRules | None = None) -> Model:
     So the verdicts are those that any later reader of the file would reach.
     """
     model = model.without_secrets()
+    return_freed_memory()
     return replace(model, judgement=model.judged(safety).judgement)
 
 

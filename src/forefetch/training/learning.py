@@ -1,6 +1,7 @@
 """One pass over logs of any size: read, plan, count, add up."""
 
 import logging
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +20,7 @@ from forefetch.predict.blend.fitting import SAMPLE_REQUESTS
 from forefetch.predict.history import UPDATED
 from forefetch.predict.model import Model
 from forefetch.traffic.dataset import Traffic
-from forefetch.traffic.funnel import LINES, REQUESTS, Funnel, why_empty
+from forefetch.traffic.funnel import LINES, Funnel, why_empty
 from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.profile import SiteProfile
@@ -31,6 +32,7 @@ from forefetch.training.open_visits import still_open
 from forefetch.training.plan import TrainingPlan
 from forefetch.training.reprofiling import ProfileRevision
 from forefetch.training.settings import TrainSettings
+from forefetch.training.spill_buffer import detached
 from forefetch.training.survey import Survey
 from forefetch.training.totals import Totals
 
@@ -88,21 +90,32 @@ def learn(
     **read_options: Any,
 ) -> tuple[TrainingRun, Traffic]:
     """Count logs on this machine, and keep their latest `replay` requests, or all for None, to replay."""
+    latest: list[Traffic] = []
+
+    def set_aside(plan: TrainingPlan) -> None:
+        if plan.partitions > 1:  # a lone partition is the whole log
+            latest.append(detached(_prepare_latest(engine, plan, replay)))
+
     with closing(LocalEngine(settings, progress or no_progress, watch)) as engine:
-        engine.keeps_requests = True
-        run = count_logs(engine, log, settings, None, read_options)
-        if run.partitions > 1 or run.sample is None:
-            traffic = _prepare_latest(engine, run, settings, replay)
-        else:
-            traffic = run.sample
+        run = count_logs(engine, log, settings, None, read_options, set_aside)
+    traffic, run = latest[0] if latest else run.sample, replace(run, sample=None)
+    assert traffic is not None
     total = traffic.requests.height
     return run, traffic.rows(max(total - (replay or total), 0), total)
 
 
 def count_logs(
-    engine: Engine, log: LogInput, settings: TrainSettings, base: Model | None, read_options: dict[str, Any]
+    engine: Engine,
+    log: LogInput,
+    settings: TrainSettings,
+    base: Model | None,
+    read_options: dict[str, Any],
+    once_read: Callable[[TrainingPlan], None] = lambda plan: None,
 ) -> TrainingRun:
-    """Count the logs; or, into a `base` model, those of their lines that it has not counted."""
+    """Count the logs; or, into a `base` model, those of their lines that it has not counted.
+
+    `once_read` is called while the engine still holds the requests, which counting uses up.
+    """
     earlier = base or Model()
     try:
         reading = engine.read(log, earlier.history, read_options)
@@ -120,6 +133,7 @@ def count_logs(
     plan = _plan(engine, reading, settings, earlier)
     parsed = reading.parsed
     del reading  # its sample would keep the dictionaries of all texts alive
+    once_read(plan)
     totals = engine.count(plan)
     if base is None and not totals.requests:
         raise ForefetchError(why_empty(totals.funnel))
@@ -211,21 +225,20 @@ def _run(model: Model, parsed: ParsedLog | None, totals: Totals, partitions: int
     )
 
 
-def _prepare_latest(
-    engine: LocalEngine, run: TrainingRun, settings: TrainSettings, replay: int | None
-) -> Traffic:
+def _prepare_latest(engine: LocalEngine, plan: TrainingPlan, replay: int | None) -> Traffic:
     """Enough of the log's end to hold `replay` requests that count, if the memory allows."""
-    total = run.funnel[REQUESTS]
-    most = total if replay is None else min(total, max(_PREPARED_AT_ONCE * settings.requests_at_once, replay))
-    rows = most if replay is None else int(1.2 * replay * total / run.requests)
+    settings, wanted = plan.settings, replay or plan.requests
+    most = min(plan.requests, max(_PREPARED_AT_ONCE * settings.requests_at_once, wanted))
+    rows = float(wanted)
     while True:
-        table = engine.latest(min(rows, most))
+        table = engine.latest(min(int(1.2 * rows), most))
         traffic = prepare(
-            table, keep_bots=settings.keep_bots, by_behaviour=settings.by_behaviour, profile=run.profile
+            table, keep_bots=settings.keep_bots, by_behaviour=settings.by_behaviour, profile=plan.profile
         )
-        if rows >= most or traffic.requests.height >= (replay or 0):
+        if table.height >= most or traffic.requests.height >= wanted:
             return traffic
-        rows *= 2
+        rows = table.height * wanted / max(traffic.requests.height, 1)
+        del table, traffic
 
 
 def _why_no_requests(parsed: ParsedLog | None) -> str:

@@ -42,7 +42,6 @@ class LocalEngine:
         self._encoder = TextEncoder(settings.working_bytes // 3)
         self._room = settings.working_bytes // 12  # for results that wait to be merged
         self._shards: SpillBuffer[SequenceCounts] = SpillBuffer(settings.working_bytes // 6)
-        self.keeps_requests = False  # after counting, for `latest`
         self._ends: list[int] = []  # of each block, in microseconds
 
     @property
@@ -80,13 +79,11 @@ class LocalEngine:
         counted: SpillBuffer[Totals] = SpillBuffer(self._room)
         with closing(pieces), closing(counted):
             _put_all(pieces, self._each(PARTITIONING, split, -(-len(numbers) // together)))
-            if not self.keeps_requests:
-                self._blocks.close()
+            self._blocks.close()
             for totals in with_one_sample(self._each(COUNTING, count, plan.partitions)):
                 counted.put(0, totals, totals.size() if plan.partitions > 1 else 0)
             pieces.close()
-            if not self.keeps_requests:
-                del self._encoder
+            del self._encoder
             return fold(plan.add_totals, counted.items(0), Totals.size, 2 * self._room)
 
     def add(self, plan: TrainingPlan, earlier: SequenceCounts, weight: float) -> SequenceCounts:
@@ -106,7 +103,7 @@ class LocalEngine:
             return fold(plan.join_shards, self._each(ADDING, add, plan.shards), shards.size, self._room)
 
     def latest(self, rows: int) -> pl.DataFrame:
-        """The last `rows` requests by time, ties in file order."""
+        """The last `rows` requests by time, ties in file order. Counting uses them up."""
         kept: dict[int, pl.DataFrame] = {}
         times, since = np.empty(0, np.int64), -1  # the latest times so far, and the earliest of them
         for end, number in sorted(((end, number) for number, end in enumerate(self._ends)), reverse=True):

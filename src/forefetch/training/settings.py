@@ -9,8 +9,9 @@ from forefetch.units import byte_size, seconds
 UNLIMITED = sys.maxsize
 
 _LIBRARY_BYTES = 400_000_000  # Python, Polars and Numba, before any data
+_MODEL_BYTES = 250_000_000  # at the default limits, with the requests that `analyze` replays
 _LEAST_WORKING_BYTES = 25_000_000
-_BYTES_PER_REQUEST = 3000  # while it is counted, with room left for what waits in the spill buffers
+_BYTES_PER_REQUEST = 2600  # while it is counted, with room left for what waits in the spill buffers
 _LEAST_REQUESTS_PER_THREAD = 200_000  # smaller partitions leave more to merge than a thread gains
 
 
@@ -63,7 +64,9 @@ class TrainSettings:
 
     @property
     def working_bytes(self) -> int:
-        return max(byte_size(self.memory) - _LIBRARY_BYTES, _LEAST_WORKING_BYTES)
+        """The memory that reading and counting may use."""
+        free = byte_size(self.memory) - _LIBRARY_BYTES
+        return max(free - min(_MODEL_BYTES, free // 2), _LEAST_WORKING_BYTES)
 
     @property
     def requests_at_once(self) -> int:

@@ -53,7 +53,7 @@ def detached(item: Item) -> Item:
 
 
 class SpillBuffer(Generic[Item]):
-    """Items under numbers. Once they outgrow `room` bytes, all of them move to a temporary file.
+    """Items under numbers. Those that come after the first `room` bytes go to a temporary file.
 
     The file has no name, so the system frees it however the process ends. Threads may share a buffer.
     """
@@ -72,15 +72,12 @@ class SpillBuffer(Generic[Item]):
 
     def put(self, number: int, item: Item, size: int) -> None:
         with self._lock:
-            self._held[number].append(item)
             self._room -= size
             self.sizes[number] += size
             if not self.spilled:
+                self._held[number].append(item)
                 return
-            leaving, self._held = self._held, defaultdict(list)
-        for number, items in leaving.items():
-            for item in items:
-                self._store(number, pack(item))
+        self._store(number, pack(item))
 
     def items(self, number: int) -> Iterator[Item]:
         """The items under a number, in the order in which one thread put them. Call it once all are in."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
@@ -20,6 +20,7 @@ from forefetch.traffic.safety.vocabulary import unaccented
 from forefetch.traffic.urls import host_of, is_own_url, plain_host
 
 LONGEST_URL = 2000
+_AT_ONCE = 25_000
 
 # The name of a plain style, script or image does nothing: /icons/cart.svg, /js/login.js?v=3.
 _STATIC_PARAMETER = r"(?:(?:v|ver|version|t|rev|hash|itok|[whq]|width|height|quality|crop|fit)=)?[^&=]*"
@@ -67,6 +68,24 @@ def url_verdicts_for(
     purposes: Sequence[Purpose], urls: pl.Series, pages: pl.Series | None, rules: SafetyRules
 ) -> dict[Purpose, UrlVerdicts]:
     """`url_verdicts` for several purposes, in little more time than for one."""
+    slices = [
+        _read(purposes, urls[rows], None if pages is None else pages[rows], rules) for rows in _slices(urls)
+    ]
+    columns = [np.concatenate(column) for column in zip(*slices, strict=True)]
+    return {
+        purpose: UrlVerdicts(columns[at], *columns[len(purposes) :]) for at, purpose in enumerate(purposes)
+    }
+
+
+def _slices(urls: pl.Series) -> list[slice]:
+    """Reading makes a dozen copies of each URL, so it takes only so many at a time."""
+    return [slice(start, start + _AT_ONCE) for start in range(0, max(len(urls), 1), _AT_ONCE)]
+
+
+def _read(
+    purposes: Sequence[Purpose], urls: pl.Series, pages: pl.Series | None, rules: SafetyRules
+) -> list[NDArray[Any]]:
+    """The firm verdicts for each purpose, and then the other columns of `UrlVerdicts`."""
     url = pl.col("url")
     frame = _readings(urls).with_columns(is_page=pl.lit(pages))
     random = tokens.random_parts(frame["text"])
@@ -105,10 +124,7 @@ def url_verdicts_for(
         random=pl.lit(pl.Series(random.any)) & ~is_static & guessing,
         long=pl.lit(pl.Series(random.long)) & ~is_static & guessing,
     ).collect(engine="in-memory")
-    columns = [column.to_numpy(writable=True) for column in found]
-    return {
-        purpose: UrlVerdicts(columns[at], *columns[len(purposes) :]) for at, purpose in enumerate(purposes)
-    }
+    return [column.to_numpy() for column in found]
 
 
 def word_verdicts(urls: pl.Series) -> tuple[Verdicts, Verdicts]:
@@ -121,6 +137,10 @@ def word_verdicts(urls: pl.Series) -> tuple[Verdicts, Verdicts]:
 
 def holds_secret(urls: pl.Series) -> NDArray[np.bool_]:
     """Whether each URL's text shows a token, a session id or an e-mail address."""
+    return np.concatenate([_holds_secret(urls[rows]) for rows in _slices(urls)])
+
+
+def _holds_secret(urls: pl.Series) -> NDArray[np.bool_]:
     frame = _readings(urls)
     found = frame.select(secret=tokens.is_secret(_LOWER), static=_LOWER.str.contains(_STATIC_NAME))
     random = tokens.random_parts(frame["text"])
