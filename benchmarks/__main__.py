@@ -8,6 +8,7 @@ from benchmarks.timing import argument_parser
 NAMES = [
     "predict",
     "long_tails",
+    "pretrain",
     "cache",
     "expiry",
     "rules",

@@ -45,7 +45,7 @@ def test_each_unit_runs_forefetch_without_root_and_with_options_that_exist(unit,
     assert ours
     for line in ours:
         assert not line.startswith("+")
-        app.parse_args(shlex.split(line)[1:], exit_on_error=False)
+        app.parse_args(shlex.split(re.search(r"bin/forefetch ([^|]*)", line)[1]), exit_on_error=False)
 
 
 def test_the_container_file_copies_all_that_the_build_needs():
@@ -84,15 +84,14 @@ class Machine:
                 result = "exit-code"
                 break
         for line in settings("forefetch-nightly.service", "ExecStopPost"):
-            self._run(line, SERVICE_RESULT=result)
+            self._run(line)
         return result, said
 
-    def _run(self, line, **environment):
+    def _run(self, line):
         nginx = "true #"  # until the first export has been included
         if self.nginx:
             nginx = f"{program('nginx')} -p {self.nginx.folder} -e stderr -c nginx.conf"
         for old, new in {
-            "$$": "$",
             "/var/lib/forefetch": str(self.state),
             "/var/log/nginx": str(self.logs),
             "/opt/forefetch/bin/forefetch": f"{sys.executable} -m forefetch",
@@ -100,7 +99,7 @@ class Machine:
             "+/usr/bin/systemctl try-reload-or-restart nginx.service": f"{nginx} -s reload",
         }.items():
             line = line.replace(old, new)
-        environment = os.environ | environment | {"FOREFETCH_CONFIG": str(DEPLOY / "forefetch.toml")}
+        environment = os.environ | {"FOREFETCH_CONFIG": str(DEPLOY / "forefetch.toml")}
         return subprocess.run(shlex.split(line), capture_output=True, text=True, env=environment)
 
 
@@ -140,8 +139,12 @@ def test_the_site_has_good_rules_through_good_and_bad_nights(origin):
             damaged.write_bytes(gzip.compress(outage.encode())[:999])
             result, said = machine.night()
             assert (result, damaged.name in said, "/pricing" in immediate("/")) == ("exit-code", True, True)
+            wait_until(lambda: "/about" in immediate("/sale"), "the rule from the night with the damage")
             damaged.unlink()
 
+            machine.rotate_in(
+                day(3, SHOP | {"/": {"/pricing": 0.6, "/fresh": 0.3}, "/fresh": {"/sale": 0.9}})
+            )
             includes = {path: path.read_text() for path in machine.state.glob("rules/*.conf")}
             good = (nginx.folder / "nginx.conf").read_text()
             nginx.write("nginx.conf", good + "nonsense;")
@@ -152,5 +155,5 @@ def test_the_site_has_good_rules_through_good_and_bad_nights(origin):
 
             nginx.write("nginx.conf", good)
             assert machine.night()[0] == "success"
-            wait_until(lambda: "/about" in immediate("/sale"), "the new page's rule")
+            wait_until(lambda: "/sale" in immediate("/fresh"), "the new page's rule")
             assert "/pricing" in immediate("/")
