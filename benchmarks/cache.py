@@ -21,7 +21,7 @@ from benchmarks.timing import FOREFETCH, argument_parser, measure, print_table, 
 from forefetch.cache.live import LiveCache
 from forefetch.cache.settings import Origin, PolicySettings, capacity_of
 from forefetch.cache.simulator.policy_specs import specs_of
-from forefetch.cache.simulator.simulation import sweep
+from forefetch.cache.simulator.simulation import Grid
 from forefetch.cache.simulator.sweep import Run, Sweep
 from forefetch.cache.simulator.trace import Trace
 from forefetch.predict.training_data import TrainingPart
@@ -65,9 +65,13 @@ def peer_hit_rates(
 
 
 def our_runs(parts: Split, training: TrainingPart, sizes: tuple[str, ...]) -> pl.DataFrame:
-    on_demand = sweep(parts, training, "forefetch", sizes, settings=PolicySettings(prefetch=False)).runs
+    def runs(policy: str | None, settings: PolicySettings) -> pl.DataFrame:
+        sweep = Sweep(parts, training, settings, Origin(), None)
+        return Grid(sweep, specs_of(policy, None, sweep.expiring), sizes).run().runs
+
+    on_demand = runs("forefetch", PolicySettings(prefetch=False))
     named = on_demand.with_columns(policy=pl.lit("forefetch, prefetch off"))
-    return pl.concat([sweep(parts, training, None, sizes).runs, named])
+    return pl.concat([runs(None, PolicySettings()), named])
 
 
 def print_by_size(title: str, runs: pl.DataFrame, figure: str, form: str) -> None:

@@ -1,8 +1,8 @@
 """The `forefetch` policy over another program's cache, which is known only from its log and its answers."""
 
 from forefetch.cache.core.engine import HIT, MISS, UNKNOWN
-from forefetch.cache.entry_ids import K
 from forefetch.cache.live import USUAL_SECONDS, LiveCache
+from forefetch.cache.live_plans import K
 from forefetch.cache.policies.registry import WARMER
 from forefetch.cache.settings import MAX_CAPACITY, PolicySettings
 

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from forefetch.cache import live_updates
 from forefetch.cache.core.engine import HIT, MISS, Requests
 from forefetch.cache.core.predictions import Predictions
-from forefetch.cache.core.records import NONE, specialized
-from forefetch.cache.core.runner import Runner, guesses_wanted
-from forefetch.cache.entry_ids import EntryIds, K
-from forefetch.cache.live_plans import PendingDecisions, PrefetchPlan
+from forefetch.cache.core.runner import Runner, guesses_wanted, specialized
+from forefetch.cache.core.state import NONE
+from forefetch.cache.live_plans import EntryIds, K, PendingDecisions, PrefetchPlan
 from forefetch.cache.policies.forefetch.budget import give_opening_credit
 from forefetch.cache.policies.registry import Policy, policy_named
 from forefetch.cache.settings import PolicySettings
@@ -58,10 +57,8 @@ class LiveCache(Generic[K]):
         settings: PolicySettings | None = None,
         max_history: int = 100_000,
     ) -> None:
-        settings, chosen = (
-            settings or PolicySettings(),
-            policy_named(policy) if isinstance(policy, str) else policy,
-        )
+        settings = settings or PolicySettings()
+        chosen = policy_named(policy) if isinstance(policy, str) else policy
         self.predictor = chosen.predictor
         """The predictor whose forecasts `advise` wants, if any."""
         self.purpose = chosen.purpose

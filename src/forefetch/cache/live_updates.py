@@ -2,9 +2,9 @@
 
 import math
 
-from forefetch.cache.core.engine import remove_entry, set_size
-from forefetch.cache.core.state import SPANS, Cache, charged_bytes, count_if_wasted
-from forefetch.cache.core.timers import watch_expiry
+from forefetch.cache.core.engine import charged_bytes, count_if_wasted, remove_entry, set_size
+from forefetch.cache.core.ordering import watch_expiry
+from forefetch.cache.core.state import SPANS, Cache
 from forefetch.cache.policies.forefetch.budget import refund
 from forefetch.cache.policies.forefetch.plain_cache import drop_from_plain_cache
 from forefetch.compiled import tight, tight_kernel
@@ -46,8 +46,7 @@ def mark_arrived(
     held.seconds, held.expires, held.prefetched, held.issued = seconds, expires, held.unused, -math.inf
     cache.expiry[entry].conditional = validator and held.stored
     watch_expiry(cache, entry, now)
-    stored: bool = held.stored
-    return stored
+    return bool(held.stored)
 
 
 @tight_kernel

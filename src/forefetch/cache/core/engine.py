@@ -10,21 +10,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from forefetch.cache.core.heap import pull
-from forefetch.cache.core.queues import dequeue
-from forefetch.cache.core.state import (
-    HEAP,
-    NOWHERE,
-    PREFETCHED,
-    REFRESHED,
-    Cache,
-    charged_bytes,
-    count_if_wasted,
-    discard,
-    lifetime_of,
-    record_decision,
-)
-from forefetch.compiled import as_int, read_ahead, tight
+from forefetch.cache.core.ordering import dequeue, pull
+from forefetch.cache.core.state import BYTES, EVICTED, HEAP, HITS, NOWHERE, PREFETCHED, REFRESHED, Cache
+from forefetch.compiled import Record, as_int, read_ahead, tight
 
 # A request that is LATE waited for a prefetch on its way: a miss, but no second fetch.
 # A caller who knows the outcome of a request sets it in place of UNKNOWN.
@@ -111,8 +99,7 @@ def account(cache: Cache, requests: Requests, row: int) -> bool:
         requests.outcome[row] = LATE
     else:
         requests.outcome[row] = HIT
-    stored: bool = held.stored
-    return stored
+    return bool(held.stored)
 
 
 @tight
@@ -133,8 +120,7 @@ def _use_prefetch(cache: Cache, entry: int, now: float) -> bool:
 def start_prefetch(cache: Cache, entry: int, now: float) -> None:
     """Fetch an entry that the policy has just stored, or that has gone stale."""
     cache.expiry[entry].old_expires = 0.0
-    _fetch_ahead(cache, entry, now)
-    record_decision(cache, entry, PREFETCHED)
+    _fetch_ahead(cache, entry, now, PREFETCHED)
 
 
 @tight
@@ -142,12 +128,11 @@ def start_refresh(cache: Cache, entry: int, now: float) -> None:
     """Renew a copy as it expires. The old one answers requests for as long as it is fresh."""
     cache.expiry[entry].old_expires = cache.entries[entry].expires
     cache.stats.refreshes += 1
-    _fetch_ahead(cache, entry, now)
-    record_decision(cache, entry, REFRESHED)
+    _fetch_ahead(cache, entry, now, REFRESHED)
 
 
 @tight
-def _fetch_ahead(cache: Cache, entry: int, now: float) -> None:
+def _fetch_ahead(cache: Cache, entry: int, now: float, kind: int) -> None:
     held, start = cache.entries[entry], now + cache.rules.delay
     count_if_wasted(cache, entry)
     held.prefetched = held.unused = True
@@ -155,6 +140,7 @@ def _fetch_ahead(cache: Cache, entry: int, now: float) -> None:
     cache.stats.prefetches += 1
     cache.expiry[entry].bodiless = cache.expiry[entry].conditional
     cache.stats.prefetched_bytes += charged_bytes(cache, entry)
+    _record_decision(cache, entry, kind)
 
 
 @tight
@@ -183,3 +169,66 @@ def set_size(cache: Cache, entry: int, size: int) -> None:
         cache.budget.byte_credit -= growth
     if size > cache.totals.capacity:
         remove_entry(cache, entry)
+
+
+@tight
+def saving(cache: Cache, held: Record) -> float:
+    """What one hit on this entry saves, in the unit that the cache optimizes."""
+    if cache.rules.goal == HITS:
+        return 1.0
+    return float(held.size) if cache.rules.goal == BYTES else np.float64(held.seconds)
+
+
+@tight
+def lifetime_of(cache: Cache, entry: int) -> float:
+    return float(cache.expiry[entry].lifetime) if cache.rules.expiring else np.inf
+
+
+@tight
+def prefetch_bytes(cache: Cache, entry: int) -> int:
+    """The bytes that the origin sends for a prefetch: none if a conditional request will do."""
+    return 0 if cache.expiry[entry].conditional else as_int(cache.entries[entry].size)
+
+
+@tight
+def charged_bytes(cache: Cache, entry: int) -> int:
+    """The bytes that the entry's last prefetch took."""
+    return 0 if cache.expiry[entry].bodiless else as_int(cache.entries[entry].size)
+
+
+@tight
+def _record_decision(cache: Cache, entry: int, kind: int) -> None:
+    if cache.totals.decisions < len(cache.journal):
+        decision = cache.journal[cache.totals.decisions]
+        decision.entry, decision.kind = entry, kind
+        cache.totals.decisions += 1
+
+
+@tight
+def store(cache: Cache, held: Record) -> None:
+    held.stored = True
+    cache.totals.bytes += held.size
+
+
+@tight
+def count_if_wasted(cache: Cache, entry: int) -> None:
+    """Count a copy that is being dropped or replaced as wasted, if it was prefetched and never requested."""
+    held = cache.entries[entry]
+    if held.unused:
+        cache.stats.wasted += 1
+        cache.stats.wasted_bytes += charged_bytes(cache, entry)
+    held.prefetched = held.unused = False
+
+
+@tight
+def discard(cache: Cache, entry: int) -> None:
+    """Give up a stored entry, which the caller has taken off its queue or the heap."""
+    held = cache.entries[entry]
+    count_if_wasted(cache, entry)
+    if cache.rules.live:
+        cache.expiry[entry].conditional = False
+    held.stored = False
+    held.count = 0
+    cache.totals.bytes -= held.size
+    cache.totals.evictions += 1
+    _record_decision(cache, entry, EVICTED)

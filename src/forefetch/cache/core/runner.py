@@ -1,12 +1,15 @@
 """One cache under one policy: the object that both the replay and the proxy drive."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
+
+import numba
+import numpy as np
 
 from forefetch.arrays import grown
-from forefetch.cache.core.active_predictions import ActivePredictions, Batch
 from forefetch.cache.core.engine import Requests
-from forefetch.cache.core.predictions import Predictions
-from forefetch.cache.core.records import as_bytes, specialized
+from forefetch.cache.core.predictions import ActivePredictions, Batch, Predictions
 from forefetch.cache.core.state import BY_ENTRY, Cache, new_cache
 from forefetch.cache.policies.registry import Policy
 from forefetch.cache.settings import MAX_CAPACITY, PolicySettings
@@ -59,3 +62,19 @@ class Runner:
         if predictions is not None:
             self._active = self._active.with_room(predictions)
         return Batch(requests, predictions or self._no_predictions, self._active, run_timers)
+
+
+def specialized(kernel: Any, *arguments: Any) -> Callable[..., Any]:
+    """The kernel's machine code for arguments of exactly these types, which it does not check.
+
+    Numba takes far longer to work out the type of a record than a short call takes to run.
+    """
+    return kernel.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[no-any-return]
+
+
+def as_bytes(value: Any) -> Any:
+    """A record as an array of its bytes, which is quicker to pass to a specialized kernel.
+
+    Numba needs only the record's address, but NumPy would describe every field to it on each call.
+    """
+    return value if isinstance(value, np.ndarray) else value.base.view(np.uint8)

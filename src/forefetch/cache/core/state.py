@@ -1,14 +1,13 @@
 """The state of one cache, as flat arrays that every policy shares."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forefetch import units
-from forefetch.cache.core.records import NONE, Records, aligned_zeros, record, struct
-from forefetch.cache.policies.forefetch.budget import new_budget
 from forefetch.cache.settings import GOALS, MAX_CAPACITY, PolicySettings
-from forefetch.compiled import Record, tight
+from forefetch.compiled import Record
 
 # Where an entry is filed. A ghost is remembered, but not stored.
 NOWHERE, HEAP, MAIN, SIDE, GHOSTS = range(5)
@@ -16,6 +15,17 @@ HITS, BYTES, LATENCY = range(len(GOALS))
 EVICTED, PREFETCHED, REFRESHED = range(3)
 SPANS = 4
 RATE_CLASSES, IDLE_CLASSES = 8, 6
+NONE = -1  # in the place of an entry
+_LINE = 64  # bytes in a line of a CPU's cache
+_HEADROOM = 0.9  # of the limit on waste; a real object can turn out larger than it was
+
+Records: TypeAlias = NDArray[Any]
+
+
+def struct(**fields: type | tuple[type, int]) -> np.dtype[Any]:
+    """The layout of a record that compiled code changes in place."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
 
 ENTRY = struct(
     size=np.int64,
@@ -41,7 +51,7 @@ ENTRY_STATS = struct(
     faded=np.float64,  # when those were last brought up to date, in turns
     covered_since=np.float64,  # since when a prefetch would have been made, were it not stored
     requested_at=np.float64,
-    trial_start=np.float64,  # see `forefetch.reuse`
+    trial_start=np.float64,  # see `open_trial`
     trial_estimate=np.float32,
     trial_class=np.int16,
     repeated=np.bool_,  # it has been requested more than once
@@ -121,21 +131,50 @@ RULES = struct(
     top=np.int64,
     buffer_bytes=np.int64,
 )
+# What the `forefetch` policy may spend on fetching ahead.
+BUDGET = struct(
+    max_prefetches=np.float64,
+    max_waste=np.float64,  # per byte fetched on demand
+    max_waste_without_room=np.float64,
+    max_extra=np.float64,  # per miss of the plain cache
+    max_extra_without_room=np.float64,
+    extra_credit=np.float64,  # origin requests that may be made beyond the plain cache's
+    extra_price=np.float64,  # of one of those, in hits
+    recent_extra=np.float64,  # what the plain cache's recent misses have earned
+    reserve=np.float64,  # credit given at the start; its cap never falls below this
+    byte_reserve=np.float64,
+    credit=np.float64,  # prefetches that may be made now
+    byte_credit=np.float64,  # spent when a prefetch starts, and repaid when it is used
+    price=np.float64,  # of one prefetch, in hits
+    byte_price=np.float64,  # of one wasted byte, in hits
+    recent_requests=np.float64,
+    recent_bytes=np.float64,  # that demand has earned
+    new_bytes=np.float64,  # ... since the last review
+    predicted_uses=np.float64,  # summed chances of recent prefetches
+    actual_uses=np.float64,  # how many of them were used
+    throttle=np.float64,
+    # The stats as they stood at the last review.
+    requests=np.int64,
+    used_bytes=np.int64,
+    used=np.int64,
+)
 
 
 class Cache(NamedTuple):
+    """A cache as compiled code takes it. `plain_view` relies on the order of the fields."""
+
     entries: Records  # by entry id
-    entry_stats: Records  # by entry id
     heap: Records
+    totals: Record
+    plain_entries: Records  # of the plain cache that `forefetch` compares itself with
+    plain_heap: Records
+    plain_totals: Record
+    entry_stats: Records  # by entry id
     queues: Records  # by place
     journal: Records  # evictions and prefetches in order, for as many as it has room
     expiry: Records  # by entry id
     timers: Records  # a heap
-    plain_entries: Records  # of the plain cache that `forefetch` compares itself with
-    plain_heap: Records
     reuse: Records  # by class of estimate
-    plain_totals: Record
-    totals: Record
     rules: Record
     stats: Record
     budget: Record
@@ -147,7 +186,7 @@ BY_ENTRY = ("entries", "entry_stats", "heap", "expiry", "timers", "plain_entries
 def new_cache(capacity: int, settings: PolicySettings, entries: int, external: bool = False) -> Cache:
     queues = np.zeros(GHOSTS + 1, QUEUE)
     queues["oldest"] = queues["newest"] = queues["hand"] = NONE
-    rules = record(
+    rules = _record(
         RULES,
         goal=GOALS.index(settings.optimize),
         prefetch=settings.prefetch,
@@ -156,87 +195,39 @@ def new_cache(capacity: int, settings: PolicySettings, entries: int, external: b
         top=settings.top,
         buffer_bytes=int(capacity * units.share(settings.buffer)) if settings.prefetch else 0,
     )
+    extra, waste = settings.extra_shares(), settings.waste_shares()
+    budget = _record(BUDGET, max_prefetches=settings.max_prefetches, throttle=1)
+    budget["max_extra"], budget["max_extra_without_room"] = extra
+    budget["max_waste"], budget["max_waste_without_room"] = (_HEADROOM * share for share in waste)
     return Cache(
-        entries=aligned_zeros(entries, ENTRY),
+        entries=_aligned_zeros(entries, ENTRY),
         entry_stats=np.zeros(entries, ENTRY_STATS),
         heap=np.zeros(entries, NODE),
         queues=queues,
         journal=np.zeros(0, DECISION),
         expiry=np.zeros(entries, EXPIRY),
         timers=np.zeros(entries, NODE),
-        plain_entries=aligned_zeros(entries, ENTRY),
+        plain_entries=_aligned_zeros(entries, ENTRY),
         plain_heap=np.zeros(entries, NODE),
         reuse=np.zeros(RATE_CLASSES * IDLE_CLASSES, REUSE),
         # With its journal seemingly full, the plain cache's evictions are not recorded.
-        plain_totals=record(TOTALS, capacity=MAX_CAPACITY if external else capacity, decisions=MAX_CAPACITY),
-        totals=record(TOTALS, capacity=capacity),
+        plain_totals=_record(TOTALS, capacity=MAX_CAPACITY if external else capacity, decisions=MAX_CAPACITY),
+        totals=_record(TOTALS, capacity=capacity),
         rules=rules,
-        stats=record(STATS),
-        budget=new_budget(settings),
+        stats=_record(STATS),
+        budget=budget,
     )
 
 
-@tight
-def saving(cache: Cache, held: Record) -> float:
-    """What one hit on this entry saves, in the unit that the cache optimizes."""
-    if cache.rules.goal == HITS:
-        return 1.0
-    return float(held.size) if cache.rules.goal == BYTES else np.float64(held.seconds)
+def _record(layout: np.dtype[Any], **values: float) -> Record:
+    made = np.zeros(1, layout)[0]
+    for name, value in values.items():
+        made[name] = value
+    return made
 
 
-@tight
-def lifetime_of(cache: Cache, entry: int) -> float:
-    lifetime: float = cache.expiry[entry].lifetime if cache.rules.expiring else np.inf
-    return lifetime
-
-
-@tight
-def prefetch_bytes(cache: Cache, entry: int) -> int:
-    """The bytes that the origin sends for a prefetch: none if a conditional request will do."""
-    size: int = 0 if cache.expiry[entry].conditional else cache.entries[entry].size
-    return size
-
-
-@tight
-def charged_bytes(cache: Cache, entry: int) -> int:
-    """The bytes that the entry's last prefetch took."""
-    size: int = 0 if cache.expiry[entry].bodiless else cache.entries[entry].size
-    return size
-
-
-@tight
-def record_decision(cache: Cache, entry: int, kind: int) -> None:
-    if cache.totals.decisions < len(cache.journal):
-        decision = cache.journal[cache.totals.decisions]
-        decision.entry, decision.kind = entry, kind
-        cache.totals.decisions += 1
-
-
-@tight
-def store(cache: Cache, held: Record) -> None:
-    held.stored = True
-    cache.totals.bytes += held.size
-
-
-@tight
-def count_if_wasted(cache: Cache, entry: int) -> None:
-    """Count a copy that is being dropped or replaced as wasted, if it was prefetched and never requested."""
-    held = cache.entries[entry]
-    if held.unused:
-        cache.stats.wasted += 1
-        cache.stats.wasted_bytes += charged_bytes(cache, entry)
-    held.prefetched = held.unused = False
-
-
-@tight
-def discard(cache: Cache, entry: int) -> None:
-    """Give up a stored entry, which the caller has taken off its queue or the heap."""
-    held = cache.entries[entry]
-    count_if_wasted(cache, entry)
-    if cache.rules.live:
-        cache.expiry[entry].conditional = False
-    held.stored = False
-    held.count = 0
-    cache.totals.bytes -= held.size
-    cache.totals.evictions += 1
-    record_decision(cache, entry, EVICTED)
+def _aligned_zeros(length: int, layout: np.dtype[Any]) -> Records:
+    """Records that start where lines of a CPU's cache do, so that one of 64 bytes takes a single read."""
+    raw = np.zeros(length * layout.itemsize + _LINE, np.uint8)
+    start = -raw.ctypes.data % _LINE
+    return raw[start : start + length * layout.itemsize].view(layout)

@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from forefetch.cache.core.engine import Requests, account, start_prefetch
+from forefetch.cache.core.engine import Requests, account, discard, lifetime_of, start_prefetch, store
 from forefetch.cache.core.predictions import Predictions
-from forefetch.cache.core.records import Records, struct
-from forefetch.cache.core.state import EVICTED, PREFETCHED, Cache, discard, lifetime_of, new_cache, store
+from forefetch.cache.core.state import EVICTED, PREFETCHED, Cache, Records, new_cache, struct
 from forefetch.cache.settings import PolicySettings
 from forefetch.compiled import as_int, tight_kernel
 from forefetch.errors import UsageError
@@ -71,9 +71,7 @@ class CustomRunner:
 
     def serve(self, requests: Requests, predictions: Predictions | None = None) -> None:
         self._choices = []
-        for row, (entry, time) in enumerate(
-            zip(requests.entry.tolist(), requests.time.tolist(), strict=True)
-        ):
+        for row, entry, time in zip(count(), requests.entry.tolist(), requests.time.tolist()):
             if self._urls[entry] in self._stored:
                 self._plain.hit(self._urls[entry], time)
             elif self._can_keep(entry):

@@ -5,7 +5,7 @@ its own victim, so the two differ by frequency alone.
 """
 
 from forefetch.cache.core.engine import Requests, serve_all
-from forefetch.cache.core.heap import rekey
+from forefetch.cache.core.ordering import rekey
 from forefetch.cache.core.state import Cache
 from forefetch.cache.policies.gdsf import admit
 from forefetch.cache.policies.greedy_dual import evict, priority

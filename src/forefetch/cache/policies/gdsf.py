@@ -5,7 +5,7 @@ for Web Proxy Caches", 1999.
 """
 
 from forefetch.cache.core.engine import Requests, serve_all
-from forefetch.cache.core.heap import rekey
+from forefetch.cache.core.ordering import rekey
 from forefetch.cache.core.state import Cache
 from forefetch.cache.policies.greedy_dual import compete, evict, priority
 from forefetch.compiled import tight, tight_kernel

@@ -1,8 +1,9 @@
 """What the GreedyDual policies share: a key of L + F * C / S, where L is the key last evicted."""
 
-from forefetch.cache.core.heap import lowest, pull, push
-from forefetch.cache.core.state import SIDE, Cache, discard, saving, store
-from forefetch.compiled import Record, tight
+from forefetch.cache.core.engine import discard, saving, store
+from forefetch.cache.core.ordering import lowest, pull, push
+from forefetch.cache.core.state import SIDE, Cache
+from forefetch.compiled import Record, as_int, tight
 
 # It changes no order, but with it keys round, and so tie, exactly as libcachesim's do.
 SCALE = 1e6
@@ -10,8 +11,7 @@ SCALE = 1e6
 
 @tight
 def priority(cache: Cache, held: Record, frequency: float) -> float:
-    per_byte: float = frequency * SCALE * saving(cache, held) / held.size
-    return per_byte
+    return frequency * SCALE * saving(cache, held) / as_int(held.size)
 
 
 @tight

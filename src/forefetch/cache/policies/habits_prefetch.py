@@ -4,9 +4,8 @@ A. Srivastava, A. Bhosale and S. Sural, "Speeding Up Web Access Using Weighted A
 The paper names no eviction policy; this is predictive GDSF, with a URL's support as its W.
 """
 
-from forefetch.cache.core.active_predictions import Batch, Trigger, can_prefetch, serve_with_predictions
 from forefetch.cache.core.engine import start_prefetch
-from forefetch.cache.core.predictions import Predictions
+from forefetch.cache.core.predictions import Batch, Predictions, Trigger, can_prefetch, serve_with_predictions
 from forefetch.cache.core.state import Cache
 from forefetch.cache.policies.greedy_dual import evict
 from forefetch.cache.policies.predictive_gdsf import WHOLE_VISIT, admit, enter, revalue, touch

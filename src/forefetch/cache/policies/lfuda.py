@@ -4,9 +4,9 @@ M. Arlitt, L. Cherkasova, J. Dilley, R. Friedrich and T. Jin, "Evaluating Conten
 for Web Proxy Caches", 1999.
 """
 
-from forefetch.cache.core.engine import Requests, make_room, serve_all
-from forefetch.cache.core.heap import push, rekey
-from forefetch.cache.core.state import Cache, store
+from forefetch.cache.core.engine import Requests, make_room, serve_all, store
+from forefetch.cache.core.ordering import push, rekey
+from forefetch.cache.core.state import Cache
 from forefetch.cache.policies.greedy_dual import evict
 from forefetch.compiled import tight, tight_kernel
 

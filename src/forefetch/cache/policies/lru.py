@@ -1,8 +1,8 @@
 """Least recently used."""
 
-from forefetch.cache.core.engine import Requests, make_room, serve_all
-from forefetch.cache.core.queues import dequeue, enqueue
-from forefetch.cache.core.state import MAIN, Cache, discard, store
+from forefetch.cache.core.engine import Requests, discard, make_room, serve_all, store
+from forefetch.cache.core.ordering import dequeue, enqueue
+from forefetch.cache.core.state import MAIN, Cache
 from forefetch.compiled import as_int, tight, tight_kernel
 
 

@@ -5,18 +5,17 @@ section 6. With prefetching, the best guesses go into a first-in-first-out buffe
 the cache, and move into the cache when they are requested. Without it the buffer has no room.
 """
 
-from forefetch.cache.core.active_predictions import (
+from forefetch.cache.core.engine import discard, remove_entry, start_prefetch, store
+from forefetch.cache.core.ordering import dequeue, enqueue, rekey
+from forefetch.cache.core.predictions import (
     Batch,
     GuessWeighting,
+    Predictions,
     Trigger,
     can_prefetch,
     serve_with_predictions,
 )
-from forefetch.cache.core.engine import start_prefetch
-from forefetch.cache.core.heap import rekey
-from forefetch.cache.core.predictions import Predictions
-from forefetch.cache.core.queues import dequeue, enqueue
-from forefetch.cache.core.state import HEAP, SIDE, Cache, discard, store
+from forefetch.cache.core.state import HEAP, SIDE, Cache
 from forefetch.cache.policies.greedy_dual import compete, priority
 from forefetch.cache.policies.greedy_dual import evict as evict_lowest
 from forefetch.compiled import as_int, inner, tight, tight_kernel
@@ -27,9 +26,8 @@ WHOLE_VISIT = GuessWeighting(timeout=IDLE_SECONDS, next_share=0.0)
 
 @tight
 def key_of(cache: Cache, entry: int) -> float:
-    held = cache.entries[entry]
-    key: float = cache.totals.floor + priority(cache, held, held.count + cache.entry_stats[entry].expected)
-    return key
+    held, expected = cache.entries[entry], cache.entry_stats[entry].expected
+    return float(cache.totals.floor) + priority(cache, held, held.count + expected)
 
 
 @tight
@@ -73,16 +71,9 @@ def _leave_buffer(cache: Cache, entry: int) -> None:
 
 
 @tight
-def _evict_buffered(cache: Cache) -> None:
-    oldest = as_int(cache.queues[SIDE].oldest)
-    dequeue(cache, oldest)
-    discard(cache, oldest)
-
-
-@tight
 def evict(cache: Cache) -> None:
     if cache.queues[SIDE].bytes > cache.rules.buffer_bytes:
-        _evict_buffered(cache)
+        remove_entry(cache, as_int(cache.queues[SIDE].oldest))
     else:
         evict_lowest(cache)
 
@@ -100,7 +91,7 @@ def prefetch(cache: Cache, predictions: Predictions, trigger: Trigger) -> None:
             if held.size > cache.rules.buffer_bytes:
                 continue
             while cache.queues[SIDE].bytes + held.size > cache.rules.buffer_bytes:
-                _evict_buffered(cache)
+                remove_entry(cache, as_int(cache.queues[SIDE].oldest))
             store(cache, held)
             enqueue(cache, entry, SIDE)
         start_prefetch(cache, entry, now)

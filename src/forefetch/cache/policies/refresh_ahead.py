@@ -6,9 +6,9 @@ for a refresh, in requests per lifetime, are tuned on the training part of a rep
 
 import math
 
-from forefetch.cache.core.engine import MISS, Requests, serve, start_refresh
-from forefetch.cache.core.state import Cache, lifetime_of
-from forefetch.cache.core.timers import is_due, pop_timer, watch_expiry
+from forefetch.cache.core.engine import MISS, Requests, lifetime_of, serve, start_refresh
+from forefetch.cache.core.ordering import is_due, pop_timer, watch_expiry
+from forefetch.cache.core.state import Cache
 from forefetch.cache.policies.gdsf import admit, touch
 from forefetch.compiled import as_int, tight, tight_kernel
 
@@ -19,8 +19,7 @@ MEMORY, LEAST_RATE = range(2)  # places in `rules.tuned`
 def _rate(cache: Cache, entry: int, now: float) -> float:
     """The entry's requests per lifetime."""
     stats, memory = cache.entry_stats[entry], cache.rules.tuned[MEMORY] * lifetime_of(cache, entry)
-    rate: float = stats.base * math.exp((stats.requested_at - now) / memory)
-    return rate
+    return float(stats.base) * math.exp((stats.requested_at - now) / memory)
 
 
 @tight_kernel

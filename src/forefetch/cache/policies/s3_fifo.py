@@ -4,10 +4,9 @@ J. Yang, Y. Zhang, Z. Qiu, Y. Yue and K. V. Rashmi, "FIFO Queues are All You Nee
 SOSP 2023. The shares and thresholds are those of the authors' simulator, libcachesim.
 """
 
-from forefetch.cache.core.engine import Requests, serve_all
-from forefetch.cache.core.queues import dequeue, enqueue
-from forefetch.cache.core.records import NONE
-from forefetch.cache.core.state import GHOSTS, MAIN, SIDE, Cache, discard, store
+from forefetch.cache.core.engine import Requests, discard, serve_all, store
+from forefetch.cache.core.ordering import dequeue, enqueue
+from forefetch.cache.core.state import GHOSTS, MAIN, NONE, SIDE, Cache
 from forefetch.compiled import as_int, tight, tight_kernel
 
 SMALL_SHARE = 0.1

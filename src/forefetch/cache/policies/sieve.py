@@ -3,10 +3,9 @@
 Y. Zhang, J. Yang, Y. Yue, Y. Vigfusson and K. V. Rashmi, "SIEVE is Simpler than LRU", NSDI 2024.
 """
 
-from forefetch.cache.core.engine import Requests, make_room, serve_all
-from forefetch.cache.core.queues import dequeue, enqueue
-from forefetch.cache.core.records import NONE
-from forefetch.cache.core.state import MAIN, Cache, discard, store
+from forefetch.cache.core.engine import Requests, discard, make_room, serve_all, store
+from forefetch.cache.core.ordering import dequeue, enqueue
+from forefetch.cache.core.state import MAIN, NONE, Cache
 from forefetch.compiled import as_int, tight, tight_kernel
 
 

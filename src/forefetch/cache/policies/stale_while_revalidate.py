@@ -4,8 +4,8 @@ M. Nottingham, "HTTP Cache-Control Extensions for Stale Content", RFC 5861. A st
 and is also counted apart. Unless the origin states it, the window is tuned on the training part of a replay.
 """
 
-from forefetch.cache.core.engine import HIT, Requests, serve
-from forefetch.cache.core.state import Cache, lifetime_of
+from forefetch.cache.core.engine import HIT, Requests, lifetime_of, serve
+from forefetch.cache.core.state import Cache
 from forefetch.cache.policies.gdsf import admit, touch
 from forefetch.compiled import as_int, tight_kernel
 

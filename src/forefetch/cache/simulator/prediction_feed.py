@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.cache.core.predictions import Predictions
-from forefetch.cache.core.records import NONE
+from forefetch.cache.core.state import NONE
 from forefetch.cache.simulator.replay import chunks
 from forefetch.mining.events import Events
 from forefetch.mining.forecast import MADE_UP, Forecast, Predictor

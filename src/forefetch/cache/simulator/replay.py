@@ -2,28 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forefetch.cache.core.engine import HIT, Requests
 from forefetch.cache.core.predictions import Predictions
-from forefetch.cache.core.state import Cache
+from forefetch.cache.core.runner import Runner
+from forefetch.cache.policies.custom import CustomRunner
 from forefetch.cache.settings import Origin
 from forefetch.cache.simulator.trace import Trace
 
 CHUNK = 1 << 16  # requests at a time, which bounds the memory that forecasts take
-
-
-class Driver(Protocol):
-    """A cache under a compiled policy, or under one in plain Python."""
-
-    cache: Cache
-
-    def serve(self, requests: Requests, predictions: Predictions | None = None) -> None: ...
-
-    def make_room(self, entries: int) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -53,26 +43,27 @@ def chunks(start: int, end: int) -> Iterator[slice]:
 
 
 class Replay:
-    def __init__(self, driver: Driver, trace: Trace, origin: Origin, tuning: str = "") -> None:
-        self._driver, self._trace, self._tuning = driver, trace, tuning
+    """One cache on its way through a trace: `warm` it, then `test` each chunk and `score`, or `finish`."""
+
+    def __init__(self, runner: Runner | CustomRunner, trace: Trace, origin: Origin, tuning: str = "") -> None:
+        self._runner, self._trace, self._origin, self._tuning = runner, trace, origin, tuning
         self._missed_bytes = self._pages = self._missed_pages = 0
         self._waits: list[NDArray[np.float32]] = []
-        cache = driver.cache
+        cache = runner.cache
         # Policies read a size only as its object is fetched, or for a safe guess with no estimate.
         cache.entries["size"] = trace.sizes
         cache.rules["optimistic"] = origin.optimistic
         if cache.rules["external"]:
             cache.rules["delay"] = origin.delay_seconds
-        self._origin = origin
         if (lifetimes := trace.lifetimes_behind(origin)) is not None:
             cache.rules["expiring"], cache.expiry["lifetime"] = True, lifetimes
 
     def warm(self) -> None:
         """Serve the training part with no prefetching, since the predictor has seen those requests."""
-        cache = self._driver.cache
+        cache = self._runner.cache
         prefetch, cache.rules["prefetch"] = cache.rules["prefetch"], False
         for rows in chunks(0, self._trace.warm_up):
-            self._driver.serve(self._trace.requests(rows))
+            self._runner.serve(self._trace.requests(rows))
         cache.rules["prefetch"] = prefetch
         # The limits hold for the test part by itself.
         cache.budget["extra_credit"] = cache.budget["recent_extra"] = cache.budget["new_bytes"] = 0
@@ -84,7 +75,7 @@ class Replay:
         if predictions is not None:
             named = predictions.guesses["entry"], predictions.requested
             self._make_room(max(int(entries.max(initial=0)) for entries in named) + 1)
-        self._driver.serve(requests, predictions)
+        self._runner.serve(requests, predictions)
         missed = np.flatnonzero(requests.outcome != HIT)
         self._missed_bytes += int(self._trace.sizes[requests.entry[missed]].sum())
         self._pages += self._trace.pages_among(requests.entry)
@@ -102,18 +93,18 @@ class Replay:
         """Add entries past the trace's, with the lifetimes of their routes unless the origin states one."""
         self._make_room(end := first + len(logged_lifetimes))
         if self._origin.lifetime is None:
-            lifetimes = self._driver.cache.expiry["lifetime"][first:end]
+            lifetimes = self._runner.cache.expiry["lifetime"][first:end]
             lifetimes[:] = logged_lifetimes[: len(lifetimes)]  # a policy in plain Python adds none
 
     def _make_room(self, entries: int) -> None:
         """Add entries for guessed URLs that the log never shows."""
-        if entries > (known := len(self._driver.cache.entries)):
-            self._driver.make_room(entries)
-            self._driver.cache.expiry["lifetime"][known:] = self._origin.lifetime_seconds
+        if entries > (known := len(self._runner.cache.entries)):
+            self._runner.make_room(entries)
+            self._runner.cache.expiry["lifetime"][known:] = self._origin.lifetime_seconds
 
     def score(self) -> Score:
         """Prefetches that are still waiting for a request at the end count as wasted."""
-        stats, waits = self._driver.cache.stats, np.concatenate(self._waits)
+        stats, waits = self._runner.cache.stats, np.concatenate(self._waits)
         requests = int(stats["requests"])
         return Score(
             requests=requests,

@@ -21,7 +21,7 @@ from forefetch.predict.custom import PlainPredictor
 from forefetch.predict.training_data import TrainingPart
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety.settings import SafetyRules
-from forefetch.traffic.split import Split, split
+from forefetch.traffic.split import split
 
 
 @dataclass(frozen=True)
@@ -82,21 +82,6 @@ def simulate(
     if policies is None:
         specs = specs_of(None, predictor, experiment.expiring)
     return Grid(experiment, specs, sizes).run()
-
-
-def sweep(
-    parts: Split,
-    training: TrainingPart,
-    policies: Policies = None,
-    cache_sizes: Sizes = None,
-    *,
-    settings: PolicySettings | None = None,
-    origin: Origin | None = None,
-    safety: SafetyRules | None = None,
-) -> Simulation:
-    """`simulate`, for a log that is already split, and whose training part may already be mined."""
-    experiment = Sweep(parts, training, settings or PolicySettings(), origin or Origin(), safety)
-    return Grid(experiment, specs_of(policies, None, experiment.expiring), sizes_of(cache_sizes)).run()
 
 
 class Grid:

@@ -73,7 +73,7 @@ class Sweep:
         try:
             # These run in the background while this thread trains predictors and forecasts for the others.
             alone = {
-                place: pool.submit(self._run_alone, run)
+                place: pool.submit(lambda run: self.warmed(run).finish(), run)
                 for place, run in enumerate(runs)
                 if run.spec.predictor is None
             }
@@ -129,9 +129,6 @@ class Sweep:
     @cached_property
     def _urls(self) -> list[str]:
         return self.parts.test.objects["url"].to_list()
-
-    def _run_alone(self, run: Run) -> Score:
-        return self.warmed(run).finish()
 
     def _run_together(self, group: Sequence[Run], pool: Executor) -> list[Score]:
         warming = pool.map(self.warmed, group)

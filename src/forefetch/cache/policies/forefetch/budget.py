@@ -5,12 +5,9 @@ what is left for the best guesses instead of the first ones.
 """
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
-from forefetch.cache.core.records import record, struct
-from forefetch.cache.settings import PolicySettings
+from forefetch.cache.core.engine import prefetch_bytes, saving
+from forefetch.cache.core.state import Cache
 from forefetch.compiled import Record, tight
 
 # How the plain cache fared with a request: a hit, a miss with any amount of room, or a miss for lack of it.
@@ -23,59 +20,8 @@ EXTRA_MEMORY, EXTRA_SAVINGS = 1000.0, 0.7  # the same for extra requests, counte
 LEAST_PRICE, PRICE_RISE = 0.002, 6.0  # hits per prefetch
 LEAST_EXTRA_PRICE, EXTRA_PRICE_RISE = 0.05, 4.5  # hits per origin request beyond the plain cache's
 LEAST_BYTE_PRICE, BYTE_PRICE_RISE = 0.001, 5.0  # hits per the waste that one request earns
-HEADROOM = 0.9  # of the limit on waste; a real object can turn out larger than it was
 POOR_ACCURACY = 0.4  # below this share of predicted uses, the throttle falls with its square
 PRIOR_USES = 2.0  # imagined prefetches that came true, so that the throttle recovers after a pause
-
-BUDGET = struct(
-    max_prefetches=np.float64,
-    max_waste=np.float64,  # per byte fetched on demand
-    max_waste_without_room=np.float64,
-    max_extra=np.float64,  # per miss of the plain cache
-    max_extra_without_room=np.float64,
-    extra_credit=np.float64,  # origin requests that may be made beyond the plain cache's
-    extra_price=np.float64,  # of one of those, in hits
-    recent_extra=np.float64,  # what the plain cache's recent misses have earned
-    reserve=np.float64,  # credit given at the start; its cap never falls below this
-    byte_reserve=np.float64,
-    credit=np.float64,  # prefetches that may be made now
-    byte_credit=np.float64,  # spent when a prefetch starts, and repaid when it is used
-    price=np.float64,  # of one prefetch, in hits
-    byte_price=np.float64,  # of one wasted byte, in hits
-    recent_requests=np.float64,
-    recent_bytes=np.float64,  # that demand has earned
-    new_bytes=np.float64,  # ... since the last review
-    predicted_uses=np.float64,  # summed chances of recent prefetches
-    actual_uses=np.float64,  # how many of them were used
-    throttle=np.float64,
-    # The stats as they stood at the last review.
-    requests=np.int64,
-    used_bytes=np.int64,
-    used=np.int64,
-)
-
-
-class Demand(NamedTuple):
-    """The requests that a copy can expect if it is fetched now."""
-
-    in_time: float  # the chance that an active visit requests it, and not before it has arrived
-    wanted: float  # the chance that one requests it at all
-    others: float  # other requests within its lifetime
-    unannounced: float  # the share of those for which no prefetch would be made in time
-    worth: float  # what a hit on it saves, where the average hit saves 1
-
-
-def new_budget(settings: PolicySettings) -> Record:
-    extra, waste = settings.extra_shares(), settings.waste_shares()
-    return record(
-        BUDGET,
-        max_prefetches=settings.max_prefetches,
-        max_waste=HEADROOM * waste[0],
-        max_waste_without_room=HEADROOM * waste[1],
-        max_extra=extra[0],
-        max_extra_without_room=extra[1],
-        throttle=1,
-    )
 
 
 def give_opening_credit(budget: Record, prefetches: int, size: int) -> None:
@@ -112,14 +58,9 @@ def review(budget: Record, stats: Record) -> None:
     budget.recent_bytes = budget.recent_bytes * fade + earned
     budget.predicted_uses *= fade
     budget.actual_uses = budget.actual_uses * fade + used
-    _set_throttle(budget)
-    _add_credit(budget, requests * budget.max_prefetches, earned + repaid)
-
-
-@tight
-def _set_throttle(budget: Record) -> None:
     accuracy = min(1.0, (budget.actual_uses + PRIOR_USES) / (budget.predicted_uses + PRIOR_USES))
     budget.throttle = accuracy * min(1.0, accuracy / POOR_ACCURACY)
+    _add_credit(budget, requests * budget.max_prefetches, earned + repaid)
 
 
 @tight
@@ -130,9 +71,8 @@ def _add_credit(budget: Record, credit: float, byte_credit: float) -> None:
 
     most_extra = max(2.0, budget.reserve, EXTRA_SAVINGS * budget.recent_extra)
     budget.extra_credit = min(most_extra, budget.extra_credit)
-    budget.extra_price = LEAST_EXTRA_PRICE * math.exp(
-        EXTRA_PRICE_RISE * (1 - max(0.0, budget.extra_credit) / most_extra)
-    )
+    spent = 1 - max(0.0, budget.extra_credit) / most_extra
+    budget.extra_price = LEAST_EXTRA_PRICE * math.exp(EXTRA_PRICE_RISE * spent)
 
     most_bytes = max(1.0, budget.byte_reserve, budget.recent_bytes)
     budget.byte_credit = min(most_bytes, budget.byte_credit + byte_credit)
@@ -141,29 +81,35 @@ def _add_credit(budget: Record, credit: float, byte_credit: float) -> None:
 
 
 @tight
-def margin(budget: Record, demand: Demand, size: int) -> float:
-    """Expected gain of a fetch ahead less its price, in hits; not above 0 if it must not be made.
-
-    If no visit uses the copy, it still serves other requests: x in a lifetime, of which a share m would have
-    missed. Against fetching on demand, that spares m x / (1 + x) misses for 1 / (1 + x) extra fetches.
-    """
-    if budget.credit < 1 or budget.extra_credit < 1 or budget.byte_credit < size:
-        return 0.0
-    in_time, wanted, others, unannounced, worth = demand
-    price = budget.extra_price + size * budget.byte_price
-    otherwise = (unannounced * others * worth - price) / (1 + others)
-    gain: float = (
-        budget.throttle * in_time * worth + (1 - budget.throttle * wanted) * otherwise - budget.price
-    )
-    return gain
+def worth(cache: Cache, entry: int) -> float:
+    """What a hit on this entry saves, where the average hit saves 1."""
+    return saving(cache, cache.entries[entry]) / max(float(cache.totals.mean_saving), 1e-6)
 
 
 @tight
-def spend(budget: Record, chance: float, size: int) -> None:
-    budget.credit -= 1
-    budget.extra_credit -= 1
-    budget.byte_credit -= size
-    budget.predicted_uses += chance
+def margin(cache: Cache, entry: int, size: int, in_time: float, wanted: float, others: float) -> float:
+    """Expected gain of a fetch ahead less its price, in hits; not above 0 if it must not be made.
+
+    `wanted` is the chance that an active visit requests the copy, and `in_time` that it does so after the
+    copy has arrived. Failing that, it still serves x `others` in a lifetime, of which a share m would have
+    missed. Against fetching on demand, that spares m x / (1 + x) misses for 1 / (1 + x) extra fetches.
+    """
+    budget, hit = cache.budget, worth(cache, entry)
+    if budget.credit < 1 or budget.extra_credit < 1 or budget.byte_credit < size:
+        return 0.0
+    price, missed = budget.extra_price + size * budget.byte_price, 1 - cache.entry_stats[entry].coverage
+    otherwise = (missed * others * hit - price) / (1 + others)
+    return float(budget.throttle * in_time * hit + (1 - budget.throttle * wanted) * otherwise - budget.price)
+
+
+@tight
+def spend(cache: Cache, entry: int, chance: float) -> None:
+    """Pay for a fetch ahead. `chance` is the use that the forecasts promise for it."""
+    cache.expiry[entry].chance = chance
+    cache.budget.credit -= 1
+    cache.budget.extra_credit -= 1
+    cache.budget.byte_credit -= prefetch_bytes(cache, entry)
+    cache.budget.predicted_uses += chance
 
 
 @tight

@@ -7,10 +7,10 @@ same. It cannot steer an external cache, and assumes that one evicts the least r
 import math
 from typing import NamedTuple
 
-from forefetch.cache.core.heap import lowest, pull, push, rekey, reorder
-from forefetch.cache.core.records import NONE
-from forefetch.cache.core.state import Cache, discard, saving, store
-from forefetch.cache.policies.forefetch.popularity import chance_of, update_base_chance
+from forefetch.cache.core.engine import discard, remove_entry, saving, store
+from forefetch.cache.core.ordering import lowest, pull, push, rekey, reorder
+from forefetch.cache.core.state import NONE, Cache
+from forefetch.cache.policies.forefetch.estimates import chance_of, update_base_chance
 from forefetch.cache.policies.greedy_dual import priority
 from forefetch.compiled import as_int, inner, tight
 
@@ -30,8 +30,7 @@ class Offer(NamedTuple):
 @tight
 def _per_byte(cache: Cache, entry: int, chance: float) -> float:
     held = cache.entries[entry]
-    value: float = chance * saving(cache, held) / held.size
-    return value
+    return chance * saving(cache, held) / as_int(held.size)
 
 
 @tight
@@ -41,8 +40,7 @@ def _key(cache: Cache, entry: int) -> float:
     if not cache.totals.falling_back:
         return _per_byte(cache, entry, chance_of(cache, cache.entry_stats[entry]))
     plain = cache.plain_entries[entry]
-    key: float = plain.key if plain.stored else 0.0
-    return key
+    return float(plain.key) if plain.stored else 0.0
 
 
 @tight
@@ -102,9 +100,7 @@ def admit_guess(cache: Cache, entry: int, chance: float, net_share: float, gain:
 
 @tight
 def evict(cache: Cache) -> None:
-    victim = lowest(cache)
-    pull(cache, victim)
-    discard(cache, victim)
+    remove_entry(cache, lowest(cache))
 
 
 @inner()
@@ -125,21 +121,15 @@ def _displace(cache: Cache, entry: int, offer: Offer, key: float) -> bool:
         pull(cache, victim)
         other.older, victims = victims, victim
         needed -= other.size
-    _evict_or_restore(cache, victims, needed <= 0)
+    while victims != NONE:  # evict those that were taken off the heap, or put them back
+        if needed > 0:
+            push(cache, victims)
+        else:
+            discard(cache, victims)
+        victims = as_int(cache.entries[victims].older)
     if needed > 0:
         return False
     held.key = key
     store(cache, held)
     push(cache, entry)
     return True
-
-
-@tight
-def _evict_or_restore(cache: Cache, victim: int, evicted: bool) -> None:
-    """Evict a chain of entries that were taken off the heap, or put them back."""
-    while victim != NONE:
-        if evicted:
-            discard(cache, victim)
-        else:
-            push(cache, victim)
-        victim = as_int(cache.entries[victim].older)

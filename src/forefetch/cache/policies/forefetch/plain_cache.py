@@ -4,8 +4,8 @@ Its misses are what the budget is measured against. They also show whether the p
 real cache has missed more often, it falls back to keeping what the plain one keeps.
 """
 
-from forefetch.cache.core.heap import pull
-from forefetch.cache.core.state import Cache, discard, lifetime_of
+from forefetch.cache.core.engine import lifetime_of, remove_entry
+from forefetch.cache.core.state import Cache
 from forefetch.cache.policies.forefetch.budget import NO_ROOM, PLAIN_HIT, PLAIN_MISS
 from forefetch.cache.policies.gdsf import admit, touch
 from forefetch.cache.policies.greedy_dual import evict
@@ -22,23 +22,7 @@ ALLOWANCE = 0.0003  # hits a request
 @inner(inline="always")  # compiled code cannot return a tuple of records
 def plain_view(cache: Cache) -> Cache:
     """The plain cache, in the form that the steps of any policy take."""
-    return Cache(
-        cache.plain_entries,
-        cache.entry_stats,
-        cache.plain_heap,
-        cache.queues,
-        cache.journal,
-        cache.expiry,
-        cache.timers,
-        cache.plain_entries,
-        cache.plain_heap,
-        cache.reuse,
-        cache.plain_totals,
-        cache.plain_totals,
-        cache.rules,
-        cache.stats,
-        cache.budget,
-    )
+    return Cache(*(cache[3:6] + cache[3:]))
 
 
 @tight
@@ -68,11 +52,8 @@ def serve_in_plain_cache(cache: Cache, entry: int, now: float, lost: bool) -> in
 @tight
 def drop_from_plain_cache(cache: Cache, entry: int) -> None:
     plain = plain_view(cache)
-    held = plain.entries[entry]
-    if held.stored:
-        pull(plain, entry)
-        discard(plain, entry)
-    held.expires = held.key = 0.0
+    remove_entry(plain, entry)
+    plain.entries[entry].expires = plain.entries[entry].key = 0.0
 
 
 @tight
