@@ -4,7 +4,7 @@ import forefetch
 from forefetch.live.pipeline import LivePipeline
 from forefetch.mining.forecast import MADE_UP
 from forefetch.mining.variable_cases.counts import VariableCounts
-from forefetch.predict.variables.guard import MOST_FAILURES
+from forefetch.predict.variables.predictor import MOST_FAILURES
 from forefetch.traffic.prepare import prepare
 from tests.articles import log_of, readings, rows_of
 from tests.live.batches import batch_of

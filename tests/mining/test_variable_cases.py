@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import forefetch
-from forefetch.mining.variable_cases.counts import VariableCounts
-from forefetch.mining.variable_cases.proposals import propose
+from forefetch.mining.variable_cases.counts import VariableCounts, propose
 from forefetch.mining.variable_cases.url_texts import UrlTexts
 from forefetch.traffic.prepare import prepare
 from tests.articles import log_of, readings

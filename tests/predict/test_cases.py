@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forefetch
-from forefetch.mining.count_table import LEADERS, TOTAL, CountTable, Rows
+from forefetch.mining.count_table import TOP_K, TOTAL, CountTable, Rows
 from tests.predict.visits import log_of, table
 
 steps = st.tuples(st.sampled_from("abcde"), st.integers(0, 25))
@@ -67,7 +67,7 @@ def test_the_miner_agrees_with_brute_force(visits, length, window, sets, support
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_counts_stay_exact_and_leaders_lead_as_the_table_grows(seed):
+def test_counts_stay_exact_and_the_top_k_are_right_as_the_table_grows(seed):
     random = np.random.default_rng(seed)
     contexts = (random.zipf(1.2, 30_000) % 3000 + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     items = (random.zipf(1.1, 30_000) % 500).astype(np.int32)
@@ -77,10 +77,10 @@ def test_counts_stay_exact_and_leaders_lead_as_the_table_grows(seed):
     expected = Counter(zip(contexts.tolist(), items.tolist(), strict=True))
     rows = zip(*(column.tolist() for column in counts.rows()), strict=True)
     assert {(context, item): count for context, item, count in rows if item != TOTAL} == expected
-    for context in counts.counts.contexts[counts.counts.contexts["length"] == LEADERS]:
-        leaders = counts.counts.leaders["count"][context["first"] :][:LEADERS]
+    for context in counts.counts.contexts[counts.counts.contexts["length"] == TOP_K]:
+        top = counts.counts.top["count"][context["first"] :][:TOP_K]
         own = sorted((n for (key, _), n in expected.items() if key == context["key"]), reverse=True)
-        assert leaders.tolist() == own[:LEADERS]
+        assert top.tolist() == own[:TOP_K]
 
 
 def test_support_as_a_share_and_the_default_case():

@@ -9,9 +9,14 @@ from forefetch.mining.forecast import MADE_UP
 from forefetch.mining.stream import events_of
 from forefetch.predict.predictors import make_predictor
 from forefetch.predict.training_data import TrainingPart
-from forefetch.predict.variables import guard
 from forefetch.predict.variables.catalog import LogCatalog
-from forefetch.predict.variables.predictor import WithVariables
+from forefetch.predict.variables.predictor import (
+    MOST_FAILURES,
+    MOST_GUESSES,
+    MOST_STEPS,
+    MOST_UNUSED,
+    WithVariables,
+)
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.split import split
 from tests.articles import log_of, readings
@@ -103,9 +108,9 @@ def test_failed_fetches_switch_a_case_off_until_its_guesses_come_true_again():
     broken, mended = readings(12, 500_000, ("/article/{}",)), readings(12, 700_000)
     fetcher = Fetcher([*broken, ["/list?page=500"], *mended])
     offered = fetcher.run(fails=lambda url: url.startswith("/article/5"))
-    assert list(map(len, offered[:12])) == [1] * guard.MOST_FAILURES + [0] * (12 - guard.MOST_FAILURES)
+    assert list(map(len, offered[:12])) == [1] * MOST_FAILURES + [0] * (12 - MOST_FAILURES)
     assert offered[12] == ["/list?page=501"]
-    assert list(map(len, offered[13::2])) == [0] * guard.MOST_FAILURES + [1] * (12 - guard.MOST_FAILURES)
+    assert list(map(len, offered[13::2])) == [0] * MOST_FAILURES + [1] * (12 - MOST_FAILURES)
 
 
 def test_a_url_that_failed_is_not_guessed_again():
@@ -127,19 +132,19 @@ def test_a_visitor_who_uses_no_guess_gets_no_more():
     ]
     greedy = [f"/{word}/{n}" for n in range(6) for word in "abcdefghij"]
     offered = Fetcher([greedy, ["/a/77777"]], training).run()
-    assert sum(map(len, offered[:-1])) == guard.MOST_UNUSED
+    assert sum(map(len, offered[:-1])) == MOST_UNUSED
     assert offered[-1] == ["/a/77777/x"]
 
 
 def test_a_visitor_cannot_walk_the_ids():
-    walk = [f"/list?page={n}" for n in range(1000, 1010 + guard.MOST_STEPS)]
-    assert Fetcher([walk]).run() == [[url] for url in walk[1 : guard.MOST_STEPS + 1]] + [[]] * 10
+    walk = [f"/list?page={n}" for n in range(1000, 1010 + MOST_STEPS)]
+    assert Fetcher([walk]).run() == [[url] for url in walk[1 : MOST_STEPS + 1]] + [[]] * 10
 
 
 def test_a_visitor_cannot_have_us_fetch_for_ever():
-    fetcher = Fetcher([[url for visit in readings(guard.MOST_GUESSES + 50, 500_000) for url in visit]])
+    fetcher = Fetcher([[url for visit in readings(MOST_GUESSES + 50, 500_000) for url in visit]])
     forecast = fetcher.predictor.observe(fetcher.events, 16)
-    assert len(set(forecast.item[forecast.basis == MADE_UP])) == guard.MOST_GUESSES
+    assert len(set(forecast.item[forecast.basis == MADE_UP])) == MOST_GUESSES
 
 
 def test_a_site_without_such_structure_gets_no_case_and_no_guess():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from forefetch.predict.variables.guard import MOST_FAILURES, MOST_STEPS
+from forefetch.predict.variables.predictor import MOST_FAILURES, MOST_STEPS
 from forefetch.traffic.safety.settings import SafetyRules
 from tests.articles import readings
 from tests.proxy.rig import cache_status

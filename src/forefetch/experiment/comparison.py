@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.predict.blend.blas import one_thread
+from forefetch.predict.blend.reranker import one_thread
 
 STATISTICS = ("mean", "median", "p75")
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from forefetch import units
 from forefetch.errors import UsageError
-from forefetch.mining.cases import MAX_LENGTH, CaseShape
-from forefetch.mining.windows import Window
+from forefetch.mining.cases import MAX_LENGTH, CaseShape, Window
 
 MAX_SOLUTIONS = 16
 

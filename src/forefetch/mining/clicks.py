@@ -8,8 +8,17 @@ import numpy as np
 import polars as pl
 
 from forefetch.mining.address_sketch import sketch_of_one, visitor_groups
-from forefetch.mining.page_assets import ANY_ASSET, ASSETS, page_assets
-from forefetch.mining.page_views import VIEWS, Timing, page_views, pages_before, routed_clicks, shown_pages
+from forefetch.mining.page_views import (
+    ANY_ASSET,
+    ASSETS,
+    VIEWS,
+    Timing,
+    page_assets,
+    page_views,
+    pages_before,
+    routed_clicks,
+    shown_pages,
+)
 from forefetch.traffic.dataset import Traffic
 
 RECENT_VIEWS = 200_000

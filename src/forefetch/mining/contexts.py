@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forefetch.compiled import tight
+from forefetch.mining.cases import NEARBY_CASES, STRINGS, describe, seed_of
 from forefetch.mining.count_table import combine
 from forefetch.mining.recent_requests import RecentRequests, item_at
 from forefetch.mining.url_traits import Traits
@@ -30,7 +31,7 @@ ANY_KEY, REPEAT_KEY = np.uint64(0x101), np.uint64(0x201)  # all requests; those 
 
 
 @tight
-def link_key(traits: Traits, page: np.int32) -> np.uint64:
+def _link_key(traits: Traits, page: np.int32) -> np.uint64:
     return combine(np.uint64(LINK), traits[page].key) if page >= 0 else np.uint64(0)
 
 
@@ -52,6 +53,26 @@ def side_contexts(recent: RecentRequests, traits: Traits, slot: int, keys: NDArr
             keys[PAGE_STATE] = combine(page, head.since_page)
         if head.page[1] >= 0:
             keys[TWO_PAGES] = combine(page, traits[head.page[1]].key)
-    keys[LINK] = link_key(traits, head.page[0])
+    keys[LINK] = _link_key(traits, head.page[0])
     keys[TEMPLATE] = combine(np.uint64(TEMPLATE << 32), last.template)
     keys[NOVELTY] = combine(np.uint64(NOVELTY + 16 * head.repeated + 32 * (head.in_visit == 1)), last.key)
+
+
+@tight
+def all_contexts(
+    recent: RecentRequests, traits: Traits, slot: int, problems: NDArray[np.void], keys: NDArray[np.uint64]
+) -> None:
+    """Fill in `keys` for every kind, as a prediction reads them. `problems` is scratch space."""
+    head, nearby = recent.head[slot], seed_of(NEARBY_CASES)
+    lengths = describe(recent, traits, slot, 0, STRINGS, problems)
+    for length in range(1, STRINGS.length + 1):
+        keys[length] = problems[length - 1].key if length <= lengths else np.uint64(0)
+    side_contexts(recent, traits, slot, keys)
+    keys[ANY], keys[NEARBY_BEFORE], keys[NEARBY_PAGE] = ANY_KEY, 0, 0
+    keys[NEARBY] = combine(nearby, traits[item_at(recent, slot, 0)].key)
+    if head.in_visit > 1:
+        keys[NEARBY_BEFORE] = combine(nearby, traits[item_at(recent, slot, 1)].key)
+    if head.assets_since_page and head.page[0] >= 0:
+        keys[NEARBY_PAGE] = combine(nearby, traits[head.page[0]].key)
+    keys[LINK_BEFORE] = _link_key(traits, head.page[1])
+    keys[LINK_BEFORE_THAT] = _link_key(traits, head.page[2])

@@ -1,6 +1,6 @@
 """A hash table that counts how often each item followed each context.
 
-The counts are exact. The most frequent followers of a context, its leaders, are kept in order beside it.
+The counts are exact. The top k followers of a context are kept in order beside it.
 """
 
 from typing import NamedTuple
@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from forefetch.compiled import as_int, read_ahead, tight, tight_kernel
 
-LEADERS = 64  # followers kept in order beside their context; the rest are in `Counts.others`
+TOP_K = 64  # followers kept in order beside their context; the rest are in `Counts.others`
 TOTAL = -1  # stands for an item in rows that give a context's own count
 
 _CONTEXT = np.dtype([("key", "u8"), ("total", "f8"), ("first", "i4"), ("length", "i4")])
-_LEADER = np.dtype([("id", "i4"), ("count", "f4")])
+_FOLLOWER = np.dtype([("id", "i4"), ("count", "f4")])
 _OTHER = np.dtype([("key", "u8"), ("id", "i4"), ("count", "f4")])
-_USED = np.dtype([("contexts", "i8"), ("leaders", "i8"), ("others", "i8")])
+_USED = np.dtype([("contexts", "i8"), ("top", "i8"), ("others", "i8")])
 ADDITION = np.dtype([("key", "u8"), ("weight", "f8"), ("id", "i4"), ("to_total", "?")], align=True)
 BATCH = 1 << 15  # additions that fit the processor's cache
 _AHEAD = 12  # additions between asking for a piece of memory and using it
@@ -27,7 +27,7 @@ class Counts(NamedTuple):
     """The arrays of a `CountTable`. Both hash tables probe linearly, and key 0 marks a free place."""
 
     contexts: NDArray[np.void]
-    leaders: NDArray[np.void]
+    top: NDArray[np.void]
     others: NDArray[np.void]
     used: NDArray[np.void]
 
@@ -57,46 +57,37 @@ def find(counts: Counts, key: np.uint64) -> int:
 
 
 @tight
-def _find_other(counts: Counts, key: np.uint64, item: int) -> int:
-    mask = len(counts.others) - 1
-    place = as_int(combine(key, item) >> np.uint64(8)) & mask
-    while counts.others[place].key != 0 and (
-        counts.others[place].key != key or counts.others[place].id != item
-    ):
-        place = (place + 1) & mask
-    return place
-
-
-@tight
 def has_room(counts: Counts, additions: int) -> bool:
     used = counts.used[0]
     return bool(
         (used.contexts + additions) * 5 <= len(counts.contexts) * 3
         and (used.others + 2 * additions) * 5 <= len(counts.others) * 3
-        and used.leaders + additions * LEADERS <= len(counts.leaders)
+        and used.top + additions * TOP_K <= len(counts.top)
     )
 
 
 @tight
-def _settle(leaders: NDArray[np.void], first: int, end: int, at: int, item: int, count: float) -> None:
-    """Put an item in the free place `at` among a context's leaders, and move it to keep them in order."""
-    while at > first and leaders[at - 1].count < count:
-        leaders[at] = leaders[at - 1]
+def _settle(top: NDArray[np.void], first: int, end: int, at: int, item: int, count: float) -> None:
+    """Put an item in the free place `at` among a context's top k, and move it to keep them in order."""
+    while at > first and top[at - 1].count < count:
+        top[at] = top[at - 1]
         at -= 1
-    while at + 1 < end and leaders[at + 1].count > count:
-        leaders[at] = leaders[at + 1]
+    while at + 1 < end and top[at + 1].count > count:
+        top[at] = top[at + 1]
         at += 1
-    leaders[at].id = item
-    leaders[at].count = count
+    top[at].id = item
+    top[at].count = count
 
 
 @tight
 def _claim_other(counts: Counts, key: np.uint64, item: int) -> int:
-    place = _find_other(counts, key, item)
-    if counts.others[place].key == 0:
-        counts.others[place].key = key
-        counts.others[place].id = item
-        counts.used[0].others += 1
+    """The place of an item that is not among its context's top k. It is added if need be."""
+    others, mask = counts.others, len(counts.others) - 1
+    place = as_int(combine(key, item) >> np.uint64(8)) & mask
+    while others[place].key != 0 and (others[place].key != key or others[place].id != item):
+        place = (place + 1) & mask
+    counts.used[0].others += others[place].key == 0
+    others[place].key, others[place].id = key, item
     return place
 
 
@@ -110,18 +101,18 @@ def add(counts: Counts, key: np.uint64, item: int, weight: float, to_total: floa
     context.total += to_total
     if item == TOTAL:
         return
-    leaders, first, length = counts.leaders, as_int(context.first), as_int(context.length)
+    top, first, length = counts.top, as_int(context.first), as_int(context.length)
     at = first
-    while at < first + length and leaders[at].id != item:
+    while at < first + length and top[at].id != item:
         at += 1
     if at < first + length:
-        weight += leaders[at].count
-    elif length < LEADERS:
+        weight += top[at].count
+    elif length < TOP_K:
         if length & (length - 1) == 0:  # a block holds a power of two, and this one is full
-            moved = counts.used[0].leaders
-            counts.used[0].leaders += max(1, 2 * length)
+            moved = counts.used[0].top
+            counts.used[0].top += max(1, 2 * length)
             for offset in range(length):
-                leaders[moved + offset] = leaders[first + offset]
+                top[moved + offset] = top[first + offset]
             context.first = first = moved
         at = first + length
         context.length = length = length + 1
@@ -129,11 +120,11 @@ def add(counts: Counts, key: np.uint64, item: int, weight: float, to_total: floa
         other = counts.others[_claim_other(counts, key, item)]
         other.count += weight
         at -= 1
-        if other.count <= leaders[at].count:
+        if other.count <= top[at].count:
             return
         weight, other.count = other.count, 0
-        counts.others[_claim_other(counts, key, as_int(leaders[at].id))].count = leaders[at].count
-    _settle(leaders, first, first + length, at, item, weight)
+        counts.others[_claim_other(counts, key, as_int(top[at].id))].count = top[at].count
+    _settle(top, first, first + length, at, item, weight)
 
 
 @tight
@@ -154,9 +145,7 @@ def _add_all(counts: Counts, additions: NDArray[np.void]) -> int:
         if not has_room(counts, 1):
             return row
         read_ahead(counts.contexts, home_of(counts, additions[min(row + 2 * _AHEAD, last)].key))
-        read_ahead(
-            counts.leaders, counts.contexts[home_of(counts, additions[min(row + _AHEAD, last)].key)].first
-        )
+        read_ahead(counts.top, counts.contexts[home_of(counts, additions[min(row + _AHEAD, last)].key)].first)
         addition = additions[row]
         add(counts, addition.key, as_int(addition.id), addition.weight, addition.weight * addition.to_total)
     return len(additions)
@@ -169,37 +158,31 @@ def _rehash(old: Counts, new: Counts) -> None:
             if old.contexts[place].key != 0:
                 new.contexts[find(new, old.contexts[place].key)] = old.contexts[place]
     if len(new.others) != len(old.others):
+        new.used[0].others = 0
         for place in range(len(old.others)):
             other = old.others[place]
             if other.key != 0:
-                new.others[_find_other(new, other.key, other.id)] = other
+                new.others[_claim_other(new, other.key, as_int(other.id))] = other
 
 
 @tight_kernel
 def _list_rows(
-    counts: Counts,
-    least: float,
-    keys: NDArray[np.uint64],
-    items: NDArray[np.int32],
-    weights: NDArray[np.float64],
+    counts: Counts, keys: NDArray[np.uint64], items: NDArray[np.int32], weights: NDArray[np.float64]
 ) -> int:
     rows = 0
     for place in range(len(counts.contexts)):
         context = counts.contexts[place]
         if context.key != 0:  # one carried over from an earlier update has followers and no total
             keys[rows], items[rows], weights[rows] = context.key, TOTAL, context.total
-            rows += context.total > least
+            rows += context.total > 0
             for at in range(context.first, context.first + context.length):
-                keys[rows], items[rows], weights[rows] = (
-                    context.key,
-                    counts.leaders[at].id,
-                    counts.leaders[at].count,
-                )
-                rows += counts.leaders[at].count > least
+                follower = counts.top[at]
+                keys[rows], items[rows], weights[rows] = context.key, follower.id, follower.count
+                rows += follower.count > 0
     for place in range(len(counts.others)):
         other = counts.others[place]
         keys[rows], items[rows], weights[rows] = other.key, other.id, other.count
-        rows += other.count > least
+        rows += other.count > 0
     return rows
 
 
@@ -214,7 +197,7 @@ class CountTable:
 
     def __init__(self) -> None:
         self.counts = Counts(
-            np.zeros(1024, _CONTEXT), np.zeros(4096, _LEADER), np.zeros(1024, _OTHER), np.zeros(1, _USED)
+            np.zeros(1024, _CONTEXT), np.zeros(4096, _FOLLOWER), np.zeros(1024, _OTHER), np.zeros(1, _USED)
         )
 
     def __len__(self) -> int:
@@ -223,11 +206,11 @@ class CountTable:
 
     def grow(self, additions: int) -> None:
         old = self.counts
-        contexts, leaders, others = old.used[0].item()
-        if leaders + additions * LEADERS > len(old.leaders):
-            wider = np.zeros(4 * (leaders + additions * LEADERS), "u8")  # untouched pages cost nothing
-            wider[:leaders] = old.leaders[:leaders].view("u8")
-            old = old._replace(leaders=wider.view(_LEADER))
+        contexts, top, others = old.used[0].item()
+        if top + additions * TOP_K > len(old.top):
+            wider = np.zeros(4 * (top + additions * TOP_K), "u8")  # untouched pages cost nothing
+            wider[:top] = old.top[:top].view("u8")
+            old = old._replace(top=wider.view(_FOLLOWER))
         self.counts = old._replace(
             contexts=_roomy(old.contexts, contexts + additions),
             others=_roomy(old.others, others + 2 * additions),
@@ -240,10 +223,9 @@ class CountTable:
             self.grow(1)
 
     def add_rows(self, rows: Rows) -> None:
-        totals = int(np.count_nonzero(rows.item == TOTAL))
-        self.counts = (
-            self.counts if len(self) else self.counts._replace(contexts=_roomy(self.counts.contexts, totals))
-        )
+        if not len(self):
+            totals = int(np.count_nonzero(rows.item == TOTAL))
+            self.counts = self.counts._replace(contexts=_roomy(self.counts.contexts, totals))
         for first in range(0, len(rows.item), BATCH):
             context, item, weight = (column[first : first + BATCH] for column in rows)
             additions = np.empty(len(item), ADDITION)
@@ -251,11 +233,11 @@ class CountTable:
             additions["to_total"] = item == TOTAL
             self.add_all(additions)
 
-    def rows(self, above: float = 0.0) -> Rows:
-        """Every count above the given one, in no order."""
+    def rows(self) -> Rows:
+        """Every count above 0, in no order."""
         size = len(self) + 1
         rows = Rows(np.empty(size, np.uint64), np.empty(size, np.int32), np.empty(size, np.float64))
-        found = _list_rows(self.counts, float(above), *rows)
+        found = _list_rows(self.counts, *rows)
         return Rows(rows.context[:found], rows.item[:found], rows.weight[:found])
 
 

@@ -5,24 +5,18 @@ from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.compiled import Record, as_int, tight, tight_kernel
 from forefetch.errors import ForefetchError
-from forefetch.mining.cases import CaseShape, problem_buffer, queue_cases
+from forefetch.mining.cases import NEARBY_CASES, SOON, STRINGS, CaseShape, inside, problem_buffer, queue_cases
 from forefetch.mining.contexts import ANY_KEY, KINDS, LINK, REPEAT_KEY, SKIP, neighbour_key, side_contexts
 from forefetch.mining.count_table import ADDITION, BATCH, TOTAL, CountTable, Rows, combine, queue
 from forefetch.mining.events import SAME_VISIT, Events
 from forefetch.mining.recent_requests import RecentRequests, advance
 from forefetch.mining.url_traits import Traits
-from forefetch.mining.windows import SOON, inside
-from forefetch.traffic.dataset import Traffic
 
-CRAWLER_PAGES = 250  # a visit with more pages than this is not mined
 MAX_CASES = 50_000_000  # before thresholds; sets and long windows multiply them
-STRINGS = CaseShape()
-NEARBY_CASES = CaseShape(1, SOON)
 # By how many other pages lie between two. They are binary fractions, so that sums are exact in any order.
 _CLOSENESS = np.array([1, 0.75, 0.5, 0.375, 0.25])
 
@@ -32,7 +26,6 @@ _OPENING, _OPENINGS = np.dtype([("key", "u8"), ("row", "i8")]), 1 << 15
 
 class _Plan(NamedTuple):
     shape: CaseShape
-    nearby: CaseShape
     for_blend: bool
     additions: int  # the most that one request can cause
     problems: NDArray[np.void]
@@ -50,18 +43,10 @@ class NgramCounts:
         self.shape = shape
         additions = shape.problems_per_request() * shape.window.requests + KINDS + SOON.requests
         additions += 2 * len(_CLOSENESS)
-        self._plan = _Plan(
-            shape, NEARBY_CASES, for_blend, additions, problem_buffer(), np.zeros(KINDS, np.uint64)
-        )
+        self._plan = _Plan(shape, for_blend, additions, problem_buffer(), np.zeros(KINDS, np.uint64))
 
     def copy(self) -> "NgramCounts":
-        duplicate = NgramCounts(self.traits, self.shape, self._plan.for_blend)
-        duplicate.table, duplicate.tallies, duplicate.floor = (
-            deepcopy(self.table),
-            self.tallies.copy(),
-            self.floor,
-        )
-        return duplicate
+        return deepcopy(self)
 
     def requests(self) -> float:
         return float(self.tallies["requests"].sum(dtype=np.float64))
@@ -82,14 +67,10 @@ class NgramCounts:
         """
         recent = (recent or self.new_recent()).with_slots(events)
         weights = np.full(len(events.item), weight, np.float64)
-        additions, done = (
-            np.empty(min(len(weights) * self._plan.additions, BATCH + self._plan.additions), ADDITION),
-            0,
-        )
+        plan, done = self._plan, 0
+        additions = np.empty(min(len(weights) * plan.additions, BATCH + plan.additions), ADDITION)
         while done < len(weights):
-            done, size = _learn(
-                additions, self.tallies, recent, self.traits, self._plan, events, weights, done
-            )
+            done, size = _learn(additions, self.tallies, recent, self.traits, plan, events, weights, done)
             (add_all or self.table.add_all)(additions[:size])
             if not self._plan.for_blend and len(self.table) > MAX_CASES:
                 raise ForefetchError(
@@ -110,21 +91,6 @@ class NgramCounts:
         """Replace the URLs' traits, after URLs have been added."""
         self.traits = traits
         self.tallies = np.concatenate([self.tallies, np.zeros(len(traits) - len(self.tallies), TALLY)])
-
-
-def without_crawlers(requests: pl.DataFrame, keep_bots: bool) -> pl.DataFrame:
-    """Drop the visits that have too many pages to be a person's."""
-    if keep_bots or requests.is_empty():
-        return requests
-    visit = requests["visit"].to_numpy()
-    plausible = np.bincount(visit, requests["is_page"].to_numpy()) <= CRAWLER_PAGES
-    return requests if plausible.all() else requests.filter(plausible.take(visit))
-
-
-def mined_requests(traffic: Traffic) -> pl.DataFrame:
-    """The requests that are counted, with only the columns that `events_of` and `weights_of` read."""
-    requests = traffic.requests.drop("object", "bytes", "duration", "view", "click", "access")
-    return without_crawlers(requests, traffic.keep_bots).drop("is_page")
 
 
 def pooled_weights(events: Events, weights: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -199,7 +165,7 @@ def _learn(
         if weight == 0:
             continue
         for turn in range(1 + plan.for_blend):
-            shape = plan.nearby if turn else plan.shape
+            shape = NEARBY_CASES if turn else plan.shape
             size = queue_cases(additions, size, recent, traits, slot, shape, plan.problems, weight)
         size = queue(additions, size, ANY_KEY, item, weight, True)
         tallies[item].requests += weight

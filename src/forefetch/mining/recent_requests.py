@@ -61,7 +61,7 @@ def item_at(recent: RecentRequests, slot: int, back: int) -> int:
 
 @tight
 def time_at(recent: RecentRequests, slot: int, back: int) -> float:
-    return recent.time[slot, (recent.head[slot].requests - 1 - back) & (recent.time.shape[1] - 1)]  # type: ignore[no-any-return]
+    return float(recent.time[slot, (recent.head[slot].requests - 1 - back) & (recent.time.shape[1] - 1)])
 
 
 @tight

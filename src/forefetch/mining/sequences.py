@@ -11,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.mining.count_table import TOTAL, CountTable, Rows, floor_for
-from forefetch.mining.counter import NgramCounts, mined_requests, pooled_weights
+from forefetch.mining.counter import NgramCounts, pooled_weights
 from forefetch.mining.row_sums import SCHEMA, RowSums, summed
-from forefetch.mining.stream import by_visitor, events_of, weights_of
+from forefetch.mining.stream import by_visitor, events_of, mined_requests, weights_of
 from forefetch.mining.url_traits import Traits, traits_of
 from forefetch.traffic.dataset import Objects, Traffic
 
@@ -42,21 +42,13 @@ class SequenceCounts:
         if pages is traffic:
             yield from (cls(frame, frame) for frame in _counted(traffic, traits, max_rows))
             return
-        frames = zip_longest(
-            _counted(traffic, traits, max_rows),
-            _counted(pages, traits, max_rows),
-            fillvalue=SCHEMA.to_frame(),
-        )
-        yield from starmap(cls, frames)
+        streams = (_counted(stream, traits, max_rows) for stream in (traffic, pages))
+        yield from starmap(cls, zip_longest(*streams, fillvalue=SCHEMA.to_frame()))
 
     @classmethod
     def of(cls, objects: NgramCounts, pages: NgramCounts) -> Self:
-        return cls(
-            frame_of(objects.table, objects.traits),
-            frame_of(pages.table, pages.traits),
-            objects.floor,
-            pages.floor,
-        )
+        frames = frame_of(objects.table, objects.traits), frame_of(pages.table, pages.traits)
+        return cls(*frames, objects.floor, pages.floor)
 
     @classmethod
     def merge(cls, parts: Iterable[Self]) -> Self:
@@ -69,13 +61,13 @@ class SequenceCounts:
         )
 
     def aged(self, factor: float) -> Self:
-        older = self._changed(lambda frame: frame.with_columns(pl.col("count") * factor))
+        older = self.mapped(lambda frame: frame.with_columns(pl.col("count") * factor))
         return replace(
             older, objects_floor=self.objects_floor * factor, pages_floor=self.pages_floor * factor
         )
 
     def keeping(self, url_keys: pl.Series) -> Self:
-        return self._changed(lambda frame: to_urls(frame, url_keys))
+        return self.mapped(lambda frame: to_urls(frame, url_keys))
 
     def pruned(self, max_rows: int) -> Self:
         """At most `max_rows` rows in each stream; the smallest counts go."""
@@ -91,14 +83,13 @@ class SequenceCounts:
 
     def ngrams(self, objects: Objects, traits: Traits) -> NgramCounts:
         """One stream's counts as compiled code takes them; item ids are rows of `traits`."""
-        frame, floor = (
-            (self.pages, self.pages_floor) if objects == "pages" else (self.objects, self.objects_floor)
-        )
-        ngrams = NgramCounts(traits)
-        ngrams.restore(rows_of(frame, traits), floor)
+        ngrams, pages = NgramCounts(traits), objects == "pages"
+        rows = rows_of(self.pages if pages else self.objects, traits)
+        ngrams.restore(rows, self.pages_floor if pages else self.objects_floor)
         return ngrams
 
-    def _changed(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> Self:
+    def mapped(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> Self:
+        """With the same change to both streams' tables."""
         return replace(self, objects=change(self.objects), pages=change(self.pages))
 
 

@@ -1,12 +1,17 @@
 """Turning a table of requests into the `Events` that predictors take."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.compiled import tight_kernel
 from forefetch.mining.events import NEW_VISIT, NEW_VISITOR, SAME_VISIT, Events
+from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.encoding.dictionary import for_kernel
+
+CRAWLER_PAGES = 250  # a visit with more pages than this is not mined
 
 
 def events_of(requests: pl.DataFrame) -> Events:
@@ -15,22 +20,17 @@ def events_of(requests: pl.DataFrame) -> Events:
     A `person` column, if there is one, lets predictors find stored habits. A clickstream has no times,
     so its visits are taken to come one a second, which lets later ones count as more recent.
     """
-    visitor = for_kernel(requests["visitor"].to_numpy(), np.int32)
+    visitor = _column(requests, "visitor", np.int32)
     visitors = int(visitor.max(initial=-1)) + 1
-    time, visit = (
-        for_kernel(requests["time"].to_numpy(), np.float64),
-        for_kernel(requests["visit"].to_numpy(), np.int32),
-    )
+    time, visit = _column(requests, "time", np.float64), _column(requests, "visit", np.int32)
     events = Events(
         time=time if time.any() else visit.astype(np.float64),
         slot=np.empty(len(requests), np.int32),
         start=np.empty(len(requests), np.int8),
-        item=for_kernel(requests["item"].to_numpy(), np.int32),
-        status=for_kernel(requests["status"].to_numpy(), np.int16),
-        source=for_kernel(requests["source"].to_numpy(), np.int32),
-        person=for_kernel(requests["person"].to_numpy(), np.uint64)
-        if "person" in requests
-        else np.zeros(len(requests), "u8"),
+        item=_column(requests, "item", np.int32),
+        status=_column(requests, "status", np.int16),
+        source=_column(requests, "source", np.int32),
+        person=_column(requests, "person", np.uint64) if "person" in requests else np.zeros(len(time), "u8"),
     )
     state = np.zeros(visitors, [("remaining", "i8"), ("slot", "i4"), ("visit", "i4")])
     state["remaining"], state["slot"] = np.bincount(visitor), -1
@@ -46,11 +46,11 @@ def by_visitor(requests: pl.DataFrame) -> pl.DataFrame:
 
 def weights_of(requests: pl.DataFrame) -> NDArray[np.float64]:
     """The `weight` column, where 0 marks a request that only gives context; all ones if there is none."""
-    return (
-        for_kernel(requests["weight"].to_numpy(), np.float64)
-        if "weight" in requests
-        else np.ones(len(requests))
-    )
+    return _column(requests, "weight", np.float64) if "weight" in requests else np.ones(len(requests))
+
+
+def _column(requests: pl.DataFrame, name: str, kind: type) -> NDArray[Any]:
+    return for_kernel(requests[name].to_numpy(), kind)
 
 
 @tight_kernel
@@ -78,3 +78,18 @@ def _assign_slots(
         if state.remaining == 0:
             free[spare] = state.slot
             spare += 1
+
+
+def without_crawlers(requests: pl.DataFrame, keep_bots: bool) -> pl.DataFrame:
+    """Drop the visits that have too many pages to be a person's."""
+    if keep_bots or requests.is_empty():
+        return requests
+    visit = requests["visit"].to_numpy()
+    plausible = np.bincount(visit, requests["is_page"].to_numpy()) <= CRAWLER_PAGES
+    return requests if plausible.all() else requests.filter(plausible.take(visit))
+
+
+def mined_requests(traffic: Traffic) -> pl.DataFrame:
+    """The requests that are counted, with only the columns that `events_of` and `weights_of` read."""
+    requests = traffic.requests.drop("object", "bytes", "duration", "view", "click", "access")
+    return without_crawlers(requests, traffic.keep_bots).drop("is_page")

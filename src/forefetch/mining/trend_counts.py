@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from forefetch.mining.count_table import floor_for
-from forefetch.mining.counter import mined_requests
 from forefetch.mining.row_sums import SCHEMA, summed
 from forefetch.mining.sequences import frame_of, rows_of, to_urls
-from forefetch.mining.stream import events_of, weights_of
+from forefetch.mining.stream import events_of, mined_requests, weights_of
 from forefetch.mining.trends import FADED, HALF_LIVES, Trends, fading, level_of
 from forefetch.mining.url_traits import Traits, traits_of
 from forefetch.traffic.dataset import Objects, Traffic
@@ -22,7 +21,7 @@ _URLS = pl.Schema({"key": pl.UInt64, "first_seen": pl.Float64, **dict.fromkeys(_
 
 @dataclass(frozen=True)
 class TrendCounts:
-    """Each URL's first request and fading counts, and the fading counts of the links between pages."""
+    """`Trends` as a model stores them: under URL keys and as of one time, so that they add up."""
 
     urls: pl.DataFrame = field(default_factory=_URLS.to_frame)
     links: pl.DataFrame = field(default_factory=SCHEMA.to_frame)
@@ -45,10 +44,8 @@ class TrendCounts:
         urls = trends.arrays(len(traits)).urls[: len(traits)]
         seen = np.isfinite(urls["first_seen"])
         columns = [traits["key"][seen], urls["first_seen"][seen], *urls["counts"][seen].T]
-        counts = cls(
-            pl.DataFrame(columns, _URLS, orient="col"), frame_of(trends.links, traits), trends.landmark
-        )
-        return counts._as_of(trends.latest)
+        frames = pl.DataFrame(columns, _URLS, orient="col"), frame_of(trends.links, traits)
+        return cls(*frames, trends.landmark)._as_of(trends.latest)
 
     @classmethod
     def merge(cls, parts: Iterable[Self]) -> Self:
@@ -57,16 +54,9 @@ class TrendCounts:
             return filled[0] if filled else cls()
         time = max(part.time for part in filled)
         filled = [part._as_of(time) for part in filled]
-        urls = pl.concat(part.urls for part in filled).group_by("key", maintain_order=True)
-        return cls(
-            urls.agg(pl.col("first_seen").min(), pl.col(_COUNTS).sum()),
-            summed([part.links for part in filled]),
-            time,
-        )
-
-    def aged(self, factor: float) -> Self:
-        """Unchanged: these counts fade by their own half-lives, as they are merged or read."""
-        return self
+        by_url = pl.concat(part.urls for part in filled).group_by("key", maintain_order=True)
+        urls = by_url.agg(pl.col("first_seen").min(), pl.col(_COUNTS).sum())
+        return cls(urls, summed([part.links for part in filled]), time)
 
     def keeping(self, url_keys: pl.Series) -> Self:
         urls = self.urls.filter(pl.col("key").is_in(url_keys.implode()))

@@ -76,10 +76,8 @@ class Trends:
     def count(self, events: Events, traits: Traits, weights: NDArray[np.float64]) -> None:
         """Count events that are no later than `latest`."""
         self._pages = grown(self._pages, int(events.slot.max(initial=0)) + 1, -1)
-        done = 0
-        while (done := _count(self.arrays(len(traits)), traits, self._pages, events, weights, done)) < len(
-            weights
-        ):
+        done, rows = 0, len(weights)
+        while (done := _count(self.arrays(len(traits)), traits, self._pages, events, weights, done)) < rows:
             self.links.grow(3)
 
     def release(self, released: NDArray[np.bool_]) -> None:

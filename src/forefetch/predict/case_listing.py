@@ -12,16 +12,15 @@ from forefetch.errors import ForefetchError
 from forefetch.logs.options import ReadKeywords
 from forefetch.logs.reading import LogInput, as_table
 from forefetch.mining.case_settings import CaseSettings
-from forefetch.mining.cases import MAX_LENGTH, CaseShape, describe, problem_buffer
+from forefetch.mining.cases import MAX_LENGTH, CaseShape, arrivals, describe, problem_buffer
 from forefetch.mining.contexts import ANY_KEY
 from forefetch.mining.count_table import TOTAL, Counts, find
-from forefetch.mining.counter import NgramCounts, without_crawlers
+from forefetch.mining.counter import NgramCounts
 from forefetch.mining.events import Events
 from forefetch.mining.recent_requests import RecentRequests, advance
-from forefetch.mining.stream import by_visitor, events_of
+from forefetch.mining.stream import by_visitor, events_of, without_crawlers
 from forefetch.mining.url_traits import Traits, named, traits_of
 from forefetch.mining.variable_cases.counts import VariableCounts
-from forefetch.mining.windows import arrivals
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.prepare import prepare
 

@@ -13,12 +13,12 @@ from forefetch.errors import ForefetchError
 from forefetch.logs.options import ReadKeywords
 from forefetch.logs.reading import LogInput, as_table
 from forefetch.mining.case_settings import CaseSettings
+from forefetch.mining.cases import arrivals
 from forefetch.mining.events import SAME_VISIT, Events
 from forefetch.mining.forecast import FALLBACK, Predictor
 from forefetch.mining.stream import by_visitor, events_of
 from forefetch.mining.url_traits import named
 from forefetch.mining.variable_cases.counts import visitor_keys
-from forefetch.mining.windows import arrivals
 from forefetch.predict.blend.online_fitting import OnlineFitter
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.custom import PlainPredictor

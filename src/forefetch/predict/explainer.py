@@ -9,7 +9,7 @@ import polars as pl
 
 from forefetch.errors import UsageError
 from forefetch.mining import contexts
-from forefetch.mining.count_table import LEADERS
+from forefetch.mining.count_table import TOP_K
 from forefetch.mining.forecast import FALLBACK, MADE_UP, Predictor
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.mining.stream import events_of
@@ -59,6 +59,8 @@ _VARIABLE_PHRASE = "after {problem} comes {solution} ({count:,.0f} of {total:,.0
 
 
 class Explainer:
+    """Answers `Model.predict`. It loads each stream's counts when they are first needed."""
+
     def __init__(
         self,
         facts: UrlFacts,
@@ -76,8 +78,8 @@ class Explainer:
         self._streams: dict[Objects, ModelCounts] = {}
 
     def guess(self, urls: list[str], top: int, objects: Objects | None, predictor: str) -> pl.DataFrame:
-        if not 1 <= top <= LEADERS:
-            raise UsageError(f"top is from 1 to {LEADERS}, not {top}.")
+        if not 1 <= top <= TOP_K:
+            raise UsageError(f"top is from 1 to {TOP_K}, not {top}.")
         if objects not in (None, "pages", "all"):
             raise UsageError(f"objects must be 'pages' or 'all', not {objects!r}.")
         visit = self._visit(urls)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from forefetch.compiled import Record, as_int, tight, tight_kernel
 from forefetch.mining.cases import CaseShape, describe, problem_buffer
 from forefetch.mining.contexts import ANY, ANY_KEY
-from forefetch.mining.count_table import LEADERS, Counts, find
+from forefetch.mining.count_table import TOP_K, Counts, find
 from forefetch.mining.counter import NgramCounts
 from forefetch.mining.events import Events
 from forefetch.mining.forecast import FALLBACK, Forecast
@@ -51,7 +51,7 @@ class Reasoner:
         self.ngrams = ngrams
         self.answers_with_several = strategy.choice == UNION or strategy.solutions > 1
         self._recent = RecentRequests.empty()
-        guesses = np.zeros((ngrams.shape.problems_per_request() + 1) * LEADERS, _GUESS)
+        guesses = np.zeros((ngrams.shape.problems_per_request() + 1) * TOP_K, _GUESS)
         self._work = _Workspace(ngrams.shape, strategy, problem_buffer(), guesses)
 
     def observe(self, events: Events, width: int) -> Forecast:
@@ -63,13 +63,13 @@ class Reasoner:
 
 @tight
 def _cases_of(counts: Counts, problem: Record, strategy: Strategy) -> tuple[int, int, float]:
-    """The range of leaders that pass the thresholds, and the problem's own count."""
+    """The range of top followers that pass the thresholds, and the problem's own count."""
     if not strategy.shortest <= problem.length <= strategy.longest:
         return 0, 0, 0.0
     context = counts.contexts[find(counts, problem.key)]
     first = end = as_int(context.first)
     while end < first + context.length:
-        count = counts.leaders[end].count
+        count = counts.top[end].count
         if count <= 0 or count < strategy.min_support or count / context.total < strategy.min_confidence:
             break
         end += 1
@@ -101,14 +101,14 @@ def _apply_cases(counts: Counts, work: _Workspace, problems: int) -> int:
         first, end, total = _cases_of(counts, work.problems[index], strategy)
         if strategy.solutions > 1 and strategy.choice != UNION and end > first:
             end = min(end, first + strategy.solutions)
-            score = length * (2.0 * LEADERS if strategy.choice == LONGEST else 1e-9)
+            score = length * (2.0 * TOP_K if strategy.choice == LONGEST else 1e-9)
             for at in range(first, end):
-                score += counts.leaders[at].count / total
+                score += counts.top[at].count / total
             if score <= best:
                 continue
             best, made = score, 0
         for at in range(first, end):
-            made = _propose(work, made, counts.leaders[at].id, counts.leaders[at].count / total, length)
+            made = _propose(work, made, counts.top[at].id, counts.top[at].count / total, length)
     if strategy.choice == UNION:
         for at in range(made):
             work.guesses[at].rank = work.guesses[at].weight
@@ -135,12 +135,12 @@ def _write_best(work: _Workspace, made: int, forecast: Forecast, row: int) -> in
 def _write_defaults(counts: Counts, strategy: Strategy, forecast: Forecast, row: int, written: int) -> None:
     everything = counts.contexts[find(counts, ANY_KEY)]
     for at in range(everything.first, everything.first + everything.length):
-        leader, fresh = counts.leaders[at], written < forecast.item.shape[1]
+        follower, fresh = counts.top[at], written < forecast.item.shape[1]
         for column in range(written):
-            fresh &= forecast.item[row, column] != leader.id
+            fresh &= forecast.item[row, column] != follower.id
         if fresh:
-            forecast.item[row, written], forecast.basis[row, written] = leader.id, strategy.default_basis
-            forecast.next[row, written] = leader.count / everything.total
+            forecast.item[row, written], forecast.basis[row, written] = follower.id, strategy.default_basis
+            forecast.next[row, written] = follower.count / everything.total
             written += 1
 
 

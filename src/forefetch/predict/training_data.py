@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
 
 import polars as pl
 
 from forefetch.habit_rules.predictor import HabitsPredictor
 from forefetch.mining.case_settings import CaseSettings
-from forefetch.mining.cases import CaseShape
-from forefetch.mining.counter import STRINGS, NgramCounts, without_crawlers
-from forefetch.mining.stream import by_visitor, events_of
+from forefetch.mining.cases import STRINGS, CaseShape
+from forefetch.mining.counter import NgramCounts
+from forefetch.mining.stream import by_visitor, events_of, without_crawlers
 from forefetch.mining.trends import Trends
 from forefetch.mining.url_traits import Traits, traits_of
 from forefetch.mining.variable_cases.counter import VariableCounter
@@ -20,26 +19,9 @@ from forefetch.predict.blend.reranker import Reranker, shipped_weights
 from forefetch.traffic.dataset import Traffic
 
 
-class TrainingData(Protocol):
-    """The counts and weights that predictors are made from: those of a training part, or of a model."""
-
-    rules: CaseSettings
-    shape: CaseShape
-
-    def ngrams(self, shape: CaseShape = STRINGS) -> NgramCounts: ...
-
-    @property
-    def trends(self) -> Trends: ...
-
-    @property
-    def reranker(self) -> Reranker: ...
-
-    def habits(self) -> HabitsPredictor: ...
-
-
 @dataclass
 class ModelCounts:
-    """One stream of a model."""
+    """The counts and weights of one stream of a model."""
 
     counts: NgramCounts
     reranker: Reranker
@@ -64,11 +46,7 @@ class TrainingPart:
     """
 
     def __init__(
-        self,
-        traffic: Traffic,
-        rules: CaseSettings | None = None,
-        learning: bool = False,
-        wide: bool = False,
+        self, traffic: Traffic, rules: CaseSettings | None = None, learning: bool = False, wide: bool = False
     ) -> None:
         self.traffic, self.rules = traffic, rules or CaseSettings()
         self.learning, self._wide = learning, wide
@@ -101,9 +79,8 @@ class TrainingPart:
         if not (self._wide or self.learning):
             return adapted(shipped_weights(), self.ngrams().copy(), self.requests)
         reranker = Reranker()
-        examples_of(self.ngrams().copy(), self.requests, learning=self.learning, wide=self._wide).fit(
-            reranker
-        )
+        examples = examples_of(self.ngrams().copy(), self.requests, learning=self.learning, wide=self._wide)
+        examples.fit(reranker)
         return reranker
 
     @cached_property
@@ -113,3 +90,6 @@ class TrainingPart:
     def habits(self) -> HabitsPredictor:
         """Habits are learned online, from the visitor's earlier events."""
         return HabitsPredictor()
+
+
+TrainingData = TrainingPart | ModelCounts  # what predictors are made from

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from forefetch.mining.counter import without_crawlers
+from forefetch.mining.stream import without_crawlers
 from forefetch.mining.trends import Trends
 from forefetch.mining.url_traits import traits_of
 from forefetch.predict.blend.fitting import SAMPLE_REQUESTS, adapted

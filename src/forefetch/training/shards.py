@@ -28,10 +28,7 @@ def portion(counts: SequenceCounts, number: int, portions: int) -> SequenceCount
     """One of the further parts into which a shard can be cut."""
     if portions == 1:
         return counts
-    objects, pages = (
-        frame.filter(pair_keys(frame) % portions == number) for frame in (counts.objects, counts.pages)
-    )
-    return replace(counts, objects=objects, pages=pages)
+    return counts.mapped(lambda frame: frame.filter(pair_keys(frame) % portions == number))
 
 
 def joined(parts: Sequence[SequenceCounts], limit: int) -> SequenceCounts:
@@ -46,7 +43,7 @@ def joined(parts: Sequence[SequenceCounts], limit: int) -> SequenceCounts:
 
 def in_order(counts: SequenceCounts) -> SequenceCounts:
     """Ties between guesses go by row order, which must not depend on how the work was divided."""
-    return replace(counts, objects=in_key_order(counts.objects), pages=in_key_order(counts.pages))
+    return counts.mapped(in_key_order)
 
 
 def _above(frame: pl.DataFrame, floor: float) -> pl.DataFrame:

@@ -5,7 +5,7 @@ import polars as pl
 from forefetch.browser.rules.options import RuleOptions
 from forefetch.mining import address_sketch
 from forefetch.mining.clicks import ClickCounts
-from forefetch.mining.page_assets import ANY_ASSET
+from forefetch.mining.page_views import ANY_ASSET
 
 LOWEST_PROBABILITY = 0.02
 _RULES_PER_PAGE = 10  # Chromium keeps 50 immediate prefetches, and 10 prerenders

@@ -54,10 +54,8 @@ def _write_variable(variable: Record, index: int, out: Text, at: int) -> int:
 def write_problem(text: Text, url: Record, variables: Variables, out: Text, at: int) -> int:
     here = url.start
     for index in range(len(variables)):
-        at = _write_variable(
-            variables[index], index, out, copy_text(text, here, variables[index].start, out, at)
-        )
-        here = variables[index].end
+        at = copy_text(text, here, variables[index].start, out, at)
+        at, here = _write_variable(variables[index], index, out, at), variables[index].end
     return copy_text(text, here, url.end, out, at)
 
 

@@ -7,29 +7,17 @@ from numpy.typing import ArrayLike, NDArray
 from forefetch.arrays import grown
 from forefetch.compiled import as_int, tight_kernel
 from forefetch.mining.variable_cases.templates import TEMPLATE_ROOM, Variables, digest, write_problem
-from forefetch.mining.variable_cases.variables import OPAQUE, READINGS, VARIABLE, Text, find_variables
+from forefetch.mining.variable_cases.variables import (
+    OPAQUE,
+    READINGS,
+    URL_RECORD,
+    VARIABLE,
+    Text,
+    find_variables,
+)
 from forefetch.traffic.safety import url_rules
 from forefetch.traffic.safety.settings import Reason, SafetyRules
 
-_URL = np.dtype(
-    [
-        ("key", "u8"),
-        ("problem", "u8", READINGS),  # the key of its template, or 0
-        ("runs", "u8"),  # this and the next five are as in `FoundVariables`
-        ("needed", "u8"),
-        ("carried", "u8", READINGS),
-        ("start", "i8"),
-        ("path", "i8"),
-        ("end", "i8"),
-        ("first", "i4", READINGS + 1),  # where the variables of each reading begin, and the last ones end
-        ("readings", "u1"),  # how many of them apply: one to an asset, both to a page, none if it is excluded
-        ("is_page", "?"),
-        ("is_judged", "?"),
-        ("is_clean", "?"),
-    ],
-    align=True,
-)
-_MOST_VARIABLES = 8
 _AT_ONCE, _JUDGED_ALONG = 1 << 13, 1 << 12
 
 
@@ -37,11 +25,8 @@ class UrlTexts:
     """URLs by item id. One thread uses this at a time."""
 
     def __init__(self, items: pl.DataFrame | None = None) -> None:
-        self.records, self.text, self.variables = (
-            np.zeros(0, _URL),
-            np.zeros(0, np.uint8),
-            np.zeros(0, VARIABLE),
-        )
+        self.records, self.variables = np.zeros(0, URL_RECORD), np.zeros(0, VARIABLE)
+        self.text = np.zeros(0, np.uint8)
         self._text_used = self._variables_used = self._text_unused = 0
         if items is not None:
             self.name(np.arange(items.height), items["url"], items["is_page"].to_numpy())
@@ -92,24 +77,24 @@ class UrlTexts:
 
     def _store(self, items: NDArray[np.int64], urls: pl.Series) -> None:
         for first in range(0, len(items), _AT_ONCE):
-            some, found = items[first : first + _AT_ONCE], find_variables(urls[first : first + _AT_ONCE])
-            offset, used, records = self._text_used, self._variables_used, self.records
-            self._text_used, self._variables_used = offset + len(found.text), used + len(found.variables)
-            self.text, self.variables = (
-                grown(self.text, self._text_used),
-                grown(self.variables, self._variables_used),
-            )
-            for name in ("start", "end"):
-                found.variables[name] += offset
-            self.text[offset : self._text_used] = found.text
-            self.variables[used : self._variables_used] = found.variables
-            for name in ("start", "path", "end"):
-                records[name][some] = getattr(found, name) + offset
-            records["runs"][some], records["needed"][some] = found.runs, found.needed
-            records["carried"][some] = found.carried * (found.sizes <= _MOST_VARIABLES)
-            ends = used + found.sizes.cumsum().reshape(-1, READINGS)
-            records["first"][some] = np.column_stack([ends[:, 0] - found.sizes[:, 0], ends])
-            _set_keys(records, some, self.text, self.variables, np.empty(TEMPLATE_ROOM, np.uint8))
+            some, offset, used = items[first : first + _AT_ONCE], self._text_used, self._variables_used
+            records = self.records.take(some)
+            text, variables = find_variables(urls[first : first + _AT_ONCE], records)
+            _set_keys(records, text, variables, np.empty(TEMPLATE_ROOM, np.uint8))
+            for ends in (
+                records["start"],
+                records["path"],
+                records["end"],
+                variables["start"],
+                variables["end"],
+            ):
+                ends += offset
+            records["first"] += used
+            self._text_used, self._variables_used = offset + len(text), used + len(variables)
+            self.text = grown(self.text, self._text_used)
+            self.variables = grown(self.variables, self._variables_used)
+            self.text[offset : self._text_used], self.variables[used : self._variables_used] = text, variables
+            self.records.put(some, records)
 
 
 def holds_token(urls: pl.Series) -> NDArray[np.bool_]:
@@ -123,11 +108,9 @@ def holds_token(urls: pl.Series) -> NDArray[np.bool_]:
 
 
 @tight_kernel
-def _set_keys(
-    records: NDArray[np.void], items: NDArray[np.int64], text: Text, variables: Variables, scratch: Text
-) -> None:
-    for row in range(len(items)):
-        url, first = records[items[row]], as_int(0)
+def _set_keys(records: NDArray[np.void], text: Text, variables: Variables, scratch: Text) -> None:
+    for row in range(len(records)):
+        url, first = records[row], as_int(0)
         url.key = digest(text, url.start, url.end, np.uint64(0))
         for reading in range(READINGS):
             if url.carried[reading]:

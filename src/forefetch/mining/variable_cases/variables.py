@@ -6,7 +6,6 @@ and digits that are ids for its variables, then with the name of the page for on
 """
 
 import string
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -31,8 +30,23 @@ VARIABLE = np.dtype(
         ("may_stay", "?"),  # whether a solution may hold its value as a constant
     ]
 )
+URL_RECORD = np.dtype(
+    [
+        ("key", "u8"),
+        ("problem", "u8", READINGS),  # the key of its template, or 0
+        # Sets of runs, as one of 64 bits for each. They tell at once that most pairs of URLs make no case.
+        ("runs", "u8"),
+        ("needed", "u8"),  # those that a problem must hold too for this URL to be its solution
+        ("carried", "u8", READINGS),  # those that end a variable which may be copied
+        *((offset, "i8") for offset in ("start", "path", "end")),  # in the text
+        ("first", "i4", READINGS + 1),  # where the variables of each reading begin, and the last ones end
+        ("readings", "u1"),  # how many of them apply: one to an asset, both to a page, none if it is excluded
+        *((flag, "?") for flag in ("is_page", "is_judged", "is_clean")),
+    ],
+    align=True,
+)
 
-_WORD = 0
+_WORD, _MOST_VARIABLES = 0, 8
 _TOKEN_LENGTH, _LONGEST_NUMBER, _LONGEST_IN_QUERY, _LONGEST_DIMENSIONS = 8, 24, 10, 9
 _DIGIT, _LOWER, _UPPER, _NOT_ASCII, _ESCAPE = range(1, 6)
 _CLASSES = np.zeros(256, np.uint8)
@@ -59,23 +73,11 @@ _LANDMARKS = [
 ]
 
 
-class FoundVariables(NamedTuple):
-    """URLs as lines of text, and their variables. Offsets are into `text`."""
+def find_variables(urls: pl.Series, records: NDArray[np.void]) -> tuple[Text, NDArray[np.void]]:
+    """Fill in the URLs' sets and offsets. Gives them as lines of text, and their variables in order.
 
-    text: Text
-    start: NDArray[np.int64]
-    path: NDArray[np.int64]
-    end: NDArray[np.int64]
-    variables: NDArray[np.void]  # by URL, then by reading, then from left to right
-    sizes: NDArray[np.int64]  # by URL and reading: how many of them it has
-    # Sets of runs, as one of 64 bits for each. They tell at once that most pairs of URLs make no case.
-    runs: NDArray[np.uint64]
-    needed: NDArray[np.uint64]  # those that a problem must hold too for this URL to be its solution
-    carried: NDArray[np.uint64]  # by reading: those that end a variable which may be copied
-
-
-def find_variables(urls: pl.Series) -> FoundVariables:
-    """Read URLs. One that is too long, or has a brace or a control character, counts as empty."""
+    A URL that is too long, or has a brace or a control character, counts as empty.
+    """
     unfit = _URL.str.contains(r"[\x00-\x1f{}]") | (_URL.str.len_bytes() > LONGEST_URL)
     frame = urls.to_frame("url").select(pl.when(unfit).then(pl.lit("")).otherwise(_URL).alias("url"))
     text = np.frombuffer((frame["url"] + "\n").str.join().cast(pl.Binary).item(), np.uint8)
@@ -108,8 +110,12 @@ def find_variables(urls: pl.Series) -> FoundVariables:
     )
     sizes = np.bincount(owners, minlength=len(urls) * READINGS).reshape(-1, READINGS)
     carried = union(kind == ID), union(ends_name | (has_name[url] & (kind == ID) & ~in_name))
-    sets = union(bits != 0), union(is_variable & ~runs["may_stay"]), np.column_stack(carried)
-    return FoundVariables(text, start, path, end, variables, sizes, *sets)
+    records["runs"], records["needed"] = union(bits != 0), union(is_variable & ~runs["may_stay"])
+    records["carried"] = np.column_stack(carried) * (sizes <= _MOST_VARIABLES)
+    records["start"], records["path"], records["end"] = start, path, end
+    ends = sizes.cumsum().reshape(-1, READINGS)
+    records["first"] = np.column_stack([ends[:, 0] - sizes[:, 0], ends])
+    return text.copy(), variables  # kernels take writable arrays
 
 
 def _classified(

@@ -6,22 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forefetch.compiled import Record, as_int, read_ahead, tight
-from forefetch.mining.cases import CaseShape, describe, problem_buffer, seed_of
-from forefetch.mining.contexts import (
-    ANY,
-    ANY_KEY,
-    KINDS,
-    LINK_BEFORE,
-    LINK_BEFORE_THAT,
-    NEARBY,
-    NEARBY_BEFORE,
-    NEARBY_PAGE,
-    NEIGHBOUR,
-    link_key,
-    side_contexts,
-)
-from forefetch.mining.count_table import LEADERS, Counts, combine, find, home_of
-from forefetch.mining.counter import NEARBY_CASES, STRINGS
+from forefetch.mining.cases import STRINGS, problem_buffer
+from forefetch.mining.contexts import ANY, KINDS, NEIGHBOUR, all_contexts
+from forefetch.mining.count_table import TOP_K, Counts, find, home_of
 from forefetch.mining.recent_requests import DEPTH, RecentRequests, item_at, time_at
 from forefetch.mining.url_traits import Traits
 
@@ -78,8 +65,6 @@ class CandidatePool(NamedTuple):
     finalists: NDArray[np.int32]  # the best of those ranks
     chosen: NDArray[np.uint32]
     problems: NDArray[np.void]
-    strings: CaseShape
-    nearby: CaseShape
 
     @staticmethod
     def empty(urls: int) -> "CandidatePool":
@@ -98,8 +83,6 @@ class CandidatePool(NamedTuple):
             np.zeros(MOST, np.int32),
             np.zeros(MOST, np.uint32),
             problem_buffer(),
-            STRINGS,
-            NEARBY_CASES,
         )
 
 
@@ -133,24 +116,13 @@ def enter(pool: CandidatePool, size: int, item: np.int32) -> tuple[int, np.uint3
 def find_contexts(
     counts: Counts, recent: RecentRequests, traits: Traits, slot: int, pool: CandidatePool
 ) -> None:
-    keys, head, nearby = pool.keys, recent.head[slot], seed_of(pool.nearby)
-    lengths = describe(recent, traits, slot, 0, pool.strings, pool.problems)
-    for length in range(1, pool.strings.length + 1):
-        keys[length] = pool.problems[length - 1].key if length <= lengths else np.uint64(0)
-    side_contexts(recent, traits, slot, keys)
-    keys[ANY], keys[NEARBY_BEFORE], keys[NEARBY_PAGE] = ANY_KEY, 0, 0
-    keys[NEARBY] = combine(nearby, traits[item_at(recent, slot, 0)].key)
-    if head.in_visit > 1:
-        keys[NEARBY_BEFORE] = combine(nearby, traits[item_at(recent, slot, 1)].key)
-    if head.assets_since_page and head.page[0] >= 0:
-        keys[NEARBY_PAGE] = combine(nearby, traits[head.page[0]].key)
-    keys[LINK_BEFORE] = link_key(traits, head.page[1])
-    keys[LINK_BEFORE_THAT] = link_key(traits, head.page[2])
+    """Look up each kind of context that applies to the visitor."""
+    all_contexts(recent, traits, slot, pool.problems, pool.keys)
     for kind in range(1, KINDS):  # on a large site, waiting for each in turn would take most of the time
-        read_ahead(counts.contexts, home_of(counts, keys[kind]))
+        read_ahead(counts.contexts, home_of(counts, pool.keys[kind]))
     for kind in range(1, KINDS):
-        pool.found[kind] = find(counts, keys[kind])
-        read_ahead(counts.leaders, counts.contexts[pool.found[kind]].first)
+        pool.found[kind] = find(counts, pool.keys[kind])
+        read_ahead(counts.top, counts.contexts[pool.found[kind]].first)
 
 
 @tight
@@ -158,8 +130,8 @@ def _share_out_votes(pool: CandidatePool) -> float:
     """Weigh each context by its count, and return the sum. A frequent long string discounts shorter ones."""
     remaining, all_votes = 1.0, 0.05
     for position in range(1, KINDS):
-        is_string = position <= pool.strings.length
-        kind = pool.strings.length + 1 - position if is_string else position
+        is_string = position <= STRINGS.length
+        kind = STRINGS.length + 1 - position if is_string else position
         total = pool.totals[kind]
         pool.votes[kind] = remaining * _VOTES[kind] * total / (total + _HALF_VOTE_COUNT)
         all_votes += pool.votes[kind]
@@ -180,7 +152,9 @@ def add_followers(counts: Counts, floor: float, pool: CandidatePool) -> int:
             continue
         pool.votes[kind] /= all_votes
         context = counts.contexts[pool.found[kind]]
-        size = add_leaders(counts, context, floor, np.float32(1) / pool.totals[kind], pool, kind, 0, size)
+        size = add_top_followers(
+            counts, context, floor, np.float32(1) / pool.totals[kind], pool, kind, 0, size
+        )
     return size
 
 
@@ -190,13 +164,13 @@ def add_later_followers(counts: Counts, floor: float, pool: CandidatePool, size:
     for kind in (1, ANY):
         if pool.totals[kind]:
             context, scale = counts.contexts[pool.found[kind]], np.float32(1) / pool.totals[kind]
-            for skipped in range(FOLLOWERS, LEADERS, FOLLOWERS):
-                size = add_leaders(counts, context, floor, scale, pool, kind, skipped, size)
+            for skipped in range(FOLLOWERS, TOP_K, FOLLOWERS):
+                size = add_top_followers(counts, context, floor, scale, pool, kind, skipped, size)
     return size
 
 
 @tight
-def add_leaders(
+def add_top_followers(
     counts: Counts,
     context: Record,
     floor: float,
@@ -212,11 +186,11 @@ def add_leaders(
     """
     vote, first = pool.votes[kind], context.first
     for at in range(np.uint32(first + skipped), np.uint32(first + min(context.length, skipped + FOLLOWERS))):
-        leader = counts.leaders[at]
-        if leader.count <= floor:
+        follower = counts.top[at]
+        if follower.count <= floor:
             break
-        share = min(leader.count * scale, np.float32(1))
-        size, index = enter(pool, size, leader.id)
+        share = min(follower.count * scale, np.float32(1))
+        size, index = enter(pool, size, follower.id)
         pool.shares[index, kind] = share
         pool.candidates[index].vote += share * vote
     return size
@@ -239,9 +213,8 @@ def add_own_requests(
             clock = np.floor(time_at(recent, slot, back) / _HABIT_SECONDS)
             window, weight = window + 1, weight * _HABIT_DECAY
         followed = back + 1 < depth and item_at(recent, slot, back + 1) == last
-        returns = (
-            followed or back == 0 or (traits[item].is_page and (back < _REVISITS or back >= head.in_visit))
-        )
+        revisits = traits[item].is_page and (back < _REVISITS or back >= head.in_visit)
+        returns = followed or back == 0 or revisits
         if not (pool.places[item] > noted or (returns and noted == 0)):
             continue
         size, index = enter(pool, size, np.int32(item))
@@ -289,9 +262,8 @@ def choose(pool: CandidatePool, size: int, wanted: int) -> int:
 @tight
 def rank_of(score: np.float32, index: int) -> int:
     """A score as an integer to sort by. The candidate's index fills the low bits, so no two are equal."""
-    return (1 + as_int(np.int32(np.sqrt(min(score, np.float32(15))) * np.float32(1 << 18)))) * MOST + (
-        MOST - 1 - index
-    )
+    level = as_int(np.int32(np.sqrt(min(score, np.float32(15))) * np.float32(1 << 18)))
+    return (1 + level) * MOST + MOST - 1 - index
 
 
 def strongest_context(pool: CandidatePool, item: int) -> tuple[int, float, float]:

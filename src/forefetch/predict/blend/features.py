@@ -10,20 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forefetch.compiled import Record, as_int, tight
-from forefetch.mining.contexts import ANY, KINDS, LINK, LINK_BEFORE, NEARBY, NEIGHBOUR, PAGE
-from forefetch.mining.count_table import Counts
+from forefetch.mining.contexts import ANY, ANY_KEY, KINDS, LINK, LINK_BEFORE, NEARBY, NEIGHBOUR, PAGE
+from forefetch.mining.count_table import Counts, find
 from forefetch.mining.recent_requests import RecentRequests, item_at, time_at
-from forefetch.mining.trends import LEVELS, TrendArrays
+from forefetch.mining.trends import LEVELS, TRENDING_PAGES, TrendArrays, growth, trend_key
 from forefetch.mining.url_traits import Traits
 from forefetch.predict.blend.candidates import (
     AGREEMENT,
     FAST_LINK,
+    FOLLOWERS,
     SLOW_LINK,
     SLOW_LINK_BEFORE,
     TRENDING,
     CandidatePool,
 )
-from forefetch.predict.blend.recency import novelty, recent_share, staleness, trend
 
 SHORTLIST = 16
 LONGLIST = 64  # described only for rankings wider than the shortlist
@@ -37,6 +37,12 @@ VISIT_FEATURES = KINDS + 26
 # The columns of neighbours and trends come after these.
 BASIC_GUESS_FEATURES, BASIC_VISIT_FEATURES = KINDS + 20, KINDS + 18
 _ZERO, _ONE, _MOST = np.float32(0), np.float32(1), np.float32(4)
+
+_DOUBT = np.float32(0.3)  # added to both counts of a trend
+_PSEUDOCOUNT = 10.0  # requests at the long-term shares, added to every recent count
+_YOUNG = np.float32(7200)  # seconds after its first request at which a URL is half as new
+
+SCALE = np.dtype([(name, "f4") for name in ("left", "per_request", "to_share", "lasting")])
 
 
 class Features(NamedTuple):
@@ -123,9 +129,9 @@ def describe_visit(
         _scaled_log(pool.totals[NEIGHBOUR]),
         _scaled_log(min(pool.totals[FAST_LINK], 50)),
         _scaled_log(min(pool.totals[SLOW_LINK], 50)),
-        np.float32(staleness(site.trends, site.scales) * drift),
-        trend(url, requests, site.scales, 2) * np.float32(0.5),
-        trend(url, requests, site.scales, 4) * np.float32(0.5),
+        np.float32(_staleness(site.trends, site.scales) * drift),
+        _trend(url, requests, site.scales, 2) * np.float32(0.5),
+        _trend(url, requests, site.scales, 4) * np.float32(0.5),
     )
     for index in range(len(values)):
         out[KINDS + len(_RENORMALISED) + index] = values[index]
@@ -152,11 +158,8 @@ def describe_guess(
         out[kind] = shares[kind]
     out[0], out[ANY] = _ONE / np.float32((1 + place) ** 2), np.sqrt(share)
     for position, kind in enumerate(_RENORMALISED):
-        rest = (
-            max(_ONE - pool.fetched[kind], _ZERO)
-            + np.float32(0.05)
-            + shares[kind] * np.float32(kind == NEARBY)
-        )
+        rest = max(_ONE - pool.fetched[kind], _ZERO) + np.float32(0.05)
+        rest += shares[kind] * np.float32(kind == NEARBY)
         out[KINDS + position] = np.float32(candidate.times == 0) * min(shares[kind] / rest, _ONE) ** 2
     elapsed = np.float32(max(time_at(recent, slot, 0) - time_at(recent, slot, as_int(max(age - 1, 0))), 0))
     values = (
@@ -187,7 +190,60 @@ def describe_guess(
         out[_SOURCES + kind] = _MOST * min(shares[kind] + shares[lasting] / (pool.totals[kind] + _ONE), _ONE)
     url = site.trends.urls[np.uint32(candidate.id)]
     for level in range(_LEVELS_READ):
-        out[_SHARES + level] = _MOST * min(recent_share(url, share, site.scales, level), _ONE)
+        out[_SHARES + level] = _MOST * min(_recent_share(url, share, site.scales, level), _ONE)
     for level in range(LEVELS - _LEVELS_READ, LEVELS):
-        out[_TRENDS + level] = trend(url, requests, site.scales, level)
-    out[GUESS_FEATURES - 1] = novelty(url, now)
+        out[_TRENDS + level] = _trend(url, requests, site.scales, level)
+    out[GUESS_FEATURES - 1] = _novelty(url, now)
+
+
+@tight
+def scale_trends(trends: TrendArrays, now: float, requests: float, scales: NDArray[np.void]) -> None:
+    """For each half-life, compute the factors that turn the stored counts into counts as of `now`."""
+    left = growth(trends.landmark - now)
+    for level in range(LEVELS):
+        scale, kept = scales[level], left[level] * (trends.totals[level] * left[level] > 1e-3)
+        total = trends.totals[level] * kept
+        scale.left, scale.per_request = kept, total / (requests + 1)
+        scale.to_share, scale.lasting = kept / (total + _PSEUDOCOUNT), _PSEUDOCOUNT / (total + _PSEUDOCOUNT)
+
+
+@tight
+def _recent_share(url: Record, share: np.float32, scales: NDArray[np.void], level: int) -> np.float32:
+    """A URL's share of the requests at this level, given its long-term share."""
+    return url.counts[level] * scales[level].to_share + share * scales[level].lasting  # type: ignore[no-any-return]
+
+
+@tight
+def _trend(url: Record, requests: np.float32, scales: NDArray[np.void], level: int) -> np.float32:
+    """From 0 to 4: a URL's count at this level, against what its `requests` would give. Steady is 0.8."""
+    count = url.counts[level] * scales[level].left + _DOUBT
+    expected = requests * scales[level].per_request + _DOUBT
+    return np.float32(4) * count / (count + np.float32(4) * expected)  # type: ignore[no-any-return]
+
+
+@tight
+def _novelty(url: Record, now: float) -> np.float32:
+    """From 2 for a URL that has just had its first request, to 0 after a day."""
+    age = np.float32(now - url.first_seen)
+    left = max(_YOUNG / (_YOUNG + abs(age)) - np.float32(1 / 13), np.float32(0))
+    return np.float32(2 * (age >= 0)) * left
+
+
+@tight
+def _staleness(trends: TrendArrays, scales: NDArray[np.void]) -> float:
+    """About 0.5 while requests are counted as they come, and 1 soon after that has stopped."""
+    fast, slow = trends.totals[0] * scales[0].left * 64 + 0.1, trends.totals[3] * scales[3].left + 1
+    return float(slow / (fast + slow))
+
+
+@tight
+def drift_of(trends: TrendArrays, tallies: NDArray[np.void], requests: float) -> float:
+    """How fast the site changes: the share of trending pages' requests that their past does not predict."""
+    links, scale = trends.links, growth(trends.landmark - trends.latest)[TRENDING_PAGES]
+    context = links.contexts[find(links, trend_key(ANY_KEY, TRENDING_PAGES))]
+    excess, total = 0.0, 1.0
+    for at in range(context.first, context.first + min(context.length, FOLLOWERS)):
+        count, past = links.top[at].count * scale, max(tallies[links.top[at].id].requests, 0)
+        expected = trends.totals[TRENDING_PAGES] * scale * past / (max(requests, 0) + 1)
+        excess, total = excess + max(count - expected - 3 * math.sqrt(expected + 1), 0), total + count
+    return excess / total

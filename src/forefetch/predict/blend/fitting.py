@@ -8,16 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.compiled import tight_kernel
+from forefetch.mining.cases import SOON, arrivals
 from forefetch.mining.counter import NgramCounts
 from forefetch.mining.events import NEW_VISIT, SAME_VISIT, Events
 from forefetch.mining.stream import events_of
 from forefetch.mining.trends import Trends
-from forefetch.mining.windows import SOON, arrivals
-from forefetch.predict.blend.blas import one_thread
 from forefetch.predict.blend.features import LONGLIST, SHORTLIST, Features
-from forefetch.predict.blend.optimiser import Soap
 from forefetch.predict.blend.reader import CHUNK, FeatureReader
-from forefetch.predict.blend.reranker import Network, Reranker, Targets
+from forefetch.predict.blend.reranker import Network, Reranker, Targets, one_thread
 
 SAMPLE_REQUESTS = 40_000  # to adapt a fitted network to a site
 _REQUESTS_FROM_SCRATCH = 80_000
@@ -32,6 +30,9 @@ _FETCH_SECONDS = 0.11  # the least time in which a prefetch can arrive
 _STEPS = {SHORTLIST: (500, 192), LONGLIST: (350, 128)}  # the most steps, and requests in each
 _EPOCHS, _RATE, _LONG_RATE, _DECAY = 6, 0.03, 0.01, 0.08
 _ADAPTING = (0.015, 2, 300)  # the learning rate, the passes over the sample, and the most steps
+
+_MOMENTUM, _MEMORY = 0.9, 0.97
+_STEPS_PER_BASIS = 20
 
 
 class Examples:
@@ -84,35 +85,26 @@ class Examples:
         for first in range(0, self._wide, CHUNK):
             rows = slice(first, first + CHUNK)
             part = shortlists.rows(rows)
-            settled.append(
-                reranker.settle(part._replace(guess=part.guess / _PER_UNIT), longlists.rows(rows))[0]
-            )
+            items, _ = reranker.settle(part._replace(guess=part.guess / _PER_UNIT), longlists.rows(rows))
+            settled.append(items)
         targets, answered = self._targets(longlists.item), self._targets(np.vstack(settled)).next.any(axis=1)
         reranker.long = Network(reranker.short.weights)
         descend(reranker.long, longlists, targets._replace(went_on=targets.went_on & ~answered), _LONG_RATE)
 
     def _targets(self, guesses: NDArray[np.int32]) -> Targets:
         """What came of the guesses after the latest events."""
-        events = Events(*map(np.concatenate, zip(*self._events, strict=True))).rows(
-            slice(-len(guesses), None)
-        )
+        events = Events(*map(np.concatenate, zip(*self._events, strict=True)))
+        events = events.rows(slice(-len(guesses), None))
         order = np.argsort(events.slot, kind="stable")  # one visitor after another
         events, rows = events.rows(order), np.argsort(order)
         events.start[1:][events.slot[1:] != events.slot[:-1]] = NEW_VISIT
-        steps, went_on = (
-            arrivals(events, rows, guesses, SOON),
-            np.append(events.start[1:] == SAME_VISIT, False),
-        )
+        steps = arrivals(events, rows, guesses, SOON)
+        went_on = np.append(events.start[1:] == SAME_VISIT, False)
         following = np.where(went_on, np.roll(events.item, -1), -2)
         came = np.nonzero(steps)
         timely = np.zeros(steps.shape, np.bool_)
         timely[came] = events.time[rows[came[0]] + steps[came]] >= events.time[rows[came[0]]] + _FETCH_SECONDS
-        return Targets(
-            next=guesses == following[rows, None],
-            soon=steps > 0,
-            timely=timely,
-            went_on=went_on[rows],
-        )
+        return Targets(guesses == following[rows, None], steps > 0, timely, went_on[rows])
 
 
 def examples_of(
@@ -138,9 +130,8 @@ def examples_of(
     trends.learn(events_of(requests.filter(before)), ngrams.traits)
     events = events_of(requests.filter((returning & before) | sampled))
     size = int(sampled.sum())
-    earlier, events = (
-        events.rows(rows) for rows in (slice(len(events.item) - size), slice(len(events.item) - size, None))
-    )
+    first = len(events.item) - size
+    earlier, events = events.rows(slice(first)), events.rows(slice(first, None))
     examples = Examples(ngrams, trends, size)
     examples.reader.follow(earlier)
     recent, long_tail = ngrams.learn(events, -1.0), False
@@ -226,7 +217,7 @@ def descend(
     steps = min(most_steps or usual_steps, -(-size * epochs // batch))
     random = np.random.default_rng(0)
     order = np.concatenate([random.permutation(size) for _ in range(-(-steps * batch // size))])
-    optimisers = [Soap(matrix) for matrix in network.matrices]
+    optimisers = [_Soap(matrix) for matrix in network.matrices]
     guess = np.empty((batch, *features.guess.shape[1:]), np.float32)
     for step in range(steps):
         rows = order[step * batch : (step + 1) * batch]
@@ -236,3 +227,34 @@ def descend(
         learning_rate = rate * min((step + 1) / _WARM_UP, 1 - step / steps)
         for optimiser, gradient in zip(optimisers, network.gradients(drawn, truth), strict=True):
             optimiser.step(gradient, learning_rate, _DECAY)
+
+
+class _Soap:
+    """Adam in the eigenbasis of a matrix's gradients, known as SOAP.
+
+    The features are strongly correlated, and plain Adam needs several times the steps for the same fit.
+    """
+
+    def __init__(self, weights: NDArray[np.float32]) -> None:
+        self._weights, self._steps = weights, 0
+        self._mean, self._square = np.zeros_like(weights), np.zeros_like(weights)
+        self._spreads = [np.zeros((size, size), np.float32) for size in weights.shape]
+        self._bases = [np.eye(size, dtype=np.float32) for size in weights.shape]
+
+    def step(self, gradient: NDArray[np.float32], learning_rate: float, decay: float) -> None:
+        self._steps += 1
+        for spread, latest in zip(self._spreads, (gradient @ gradient.T, gradient.T @ gradient), strict=True):
+            spread += (1 - _MEMORY) * (latest - spread)
+        if self._steps % _STEPS_PER_BASIS == 5:
+            self._turn()
+        left, right = self._bases
+        self._mean += (1 - _MOMENTUM) * (gradient - self._mean)
+        self._square += (1 - _MEMORY) * ((left.T @ gradient @ right) ** 2 - self._square)
+        scale = np.sqrt(self._square / (1 - _MEMORY**self._steps)) + 1e-7
+        direction = left @ (left.T @ self._mean @ right / scale) @ right.T / (1 - _MOMENTUM**self._steps)
+        self._weights -= learning_rate * (direction + decay * self._weights)
+
+    def _turn(self) -> None:
+        bases = [np.linalg.eigh(spread)[1] for spread in self._spreads]
+        left, right = (new.T @ old for new, old in zip(bases, self._bases, strict=True))
+        self._square, self._bases = left**2 @ self._square @ (right**2).T, bases

@@ -10,17 +10,18 @@ from forefetch.mining.counter import NgramCounts
 from forefetch.mining.events import Events
 from forefetch.mining.forecast import Forecast
 from forefetch.mining.trends import Trends
-from forefetch.predict.blend.blas import one_thread
 from forefetch.predict.blend.candidates import strongest_context
 from forefetch.predict.blend.features import SHORTLIST
 from forefetch.predict.blend.reader import CHUNK, FeatureReader
-from forefetch.predict.blend.reranker import Chances, Reranker
+from forefetch.predict.blend.reranker import Chances, Reranker, one_thread
 
 _BLENDED = 1  # the basis of every guess; `explain` tells more
 _WORTH_A_THREAD = 8192  # events
 
 
 class Blend:
+    """The predictor: a `FeatureReader` finds the candidates, and a `Reranker` gives their chances."""
+
     def __init__(self, ngrams: NgramCounts, trends: Trends, reranker: Reranker) -> None:
         self.ngrams = ngrams
         self._reader, self._reranker = FeatureReader(ngrams, trends), reranker
@@ -45,18 +46,12 @@ class Blend:
     def _forecast(
         self, reader: FeatureReader, events: Events, rows: NDArray[np.int64], forecast: Forecast
     ) -> None:
+        reranker, wide = self._reranker, forecast.item.shape[1] > SHORTLIST
         for first in range(0, len(rows), CHUNK):
             chunk = slice(first, first + CHUNK)
-            guesses = self._guesses(reader, events.rows(chunk), forecast.item.shape[1] > SHORTLIST)
+            short, long = reader.read(events.rows(chunk), wide)
+            guesses = reranker.widened(short, long) if wide else (short.item, reranker.short.chances(short))
             _write_in_order(*guesses, forecast, rows[chunk])
-
-    def _guesses(
-        self, reader: FeatureReader, events: Events, wide: bool
-    ) -> tuple[NDArray[np.int32], Chances]:
-        shortlist, longlist = reader.read(events, wide)
-        if wide:
-            return self._reranker.widened(shortlist, longlist)
-        return shortlist.item, self._reranker.short.chances(shortlist)
 
     def explain(self, item: int) -> tuple[int, float, float]:
         """For a guess made after the latest event: its kind of context, its count there, and the total."""

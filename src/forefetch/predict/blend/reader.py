@@ -24,14 +24,21 @@ from forefetch.predict.blend.candidates import (
 from forefetch.predict.blend.features import (
     GUESS_FEATURES,
     LONGLIST,
+    SCALE,
     Features,
     SiteCounts,
     describe_guess,
     describe_visit,
+    drift_of,
     repeat_rate,
+    scale_trends,
 )
-from forefetch.predict.blend.neighbours import add_neighbours, add_two_steps, page_share
-from forefetch.predict.blend.recency import SCALE, add_recent_links, drift_of, scale_trends
+from forefetch.predict.blend.page_candidates import (
+    add_neighbours,
+    add_recent_links,
+    add_two_steps,
+    page_share,
+)
 
 CHUNK = 192  # requests whose features stay in the processor's cache
 _FEW_PAGES = 0.25  # where a smaller share of the followers are pages, the sources of pages are not read

@@ -1,7 +1,9 @@
 """The reranker: a small network that corrects the rough vote's odds. Unfitted, it changes nothing."""
 
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.resources import files
 from itertools import accumulate
@@ -9,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from forefetch.compiled import tight_kernel
 from forefetch.predict.blend.features import (
@@ -25,6 +28,9 @@ _FIRST, _SECOND = 32, 16  # hidden units
 _SOON_WEIGHT = 0.25  # of the near future's errors against the next request's
 _SHAPES = ((GUESS_FEATURES, _FIRST), (VISIT_FEATURES, _FIRST), (_FIRST, _SECOND), (3, _SECOND))
 _ENDS = tuple(accumulate(map(math.prod, _SHAPES)))
+
+_controller = cache(ThreadpoolController)
+_lock, _limit, _users = threading.Lock(), ExitStack(), 0
 
 
 @cache
@@ -88,6 +94,8 @@ class Reranker:
 
 
 class Network:
+    """Two hidden layers that turn a guess's features, and its visit's, into its `Chances`."""
+
     def __init__(self, weights: Sequence[float] | Floats = ()) -> None:
         if not len(weights):
             random = np.random.default_rng(0)
@@ -171,3 +179,23 @@ def _rectify(units: Floats) -> None:
 def _where_active(gradient: Floats, units: Floats) -> None:
     for unit in range(len(units)):
         gradient[unit] *= np.float32(units[unit] > 0)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold BLAS to one thread: on matrices this small, its pool makes `blend` twice as slow.
+
+    The setting is the process's, so the first thread to enter makes it and the last to leave undoes it.
+    """
+    global _users
+    with _lock:
+        _users += 1
+        if _users == 1:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                _limit.close()

@@ -1,22 +1,30 @@
-"""Candidates from co-occurrence: the pages that visits show near this visit's pages, before or after.
+"""Further candidates where pages follow: the neighbours of the visit's pages, recent links and trends.
 
-Most items of a shop have a handful of clicks, so exact sequences say little about them.
+A page's neighbours are those that visits show near it, before or after. Most items of a shop have a handful
+of clicks, so exact sequences say little about them.
 """
 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forefetch.compiled import Record, as_int, read_ahead, tight
-from forefetch.mining.contexts import ANY, NEIGHBOUR, TEMPLATE, neighbour_key
+from forefetch.mining.contexts import ANY, ANY_KEY, NEIGHBOUR, TEMPLATE, neighbour_key
 from forefetch.mining.count_table import Counts, find, home_of
 from forefetch.mining.recent_requests import PAGES
+from forefetch.mining.trends import FAST_LINKS, SLOW_LINKS, TRENDING_PAGES, trend_key
 from forefetch.mining.url_traits import Traits
 from forefetch.predict.blend.candidates import (
     AGREEMENT,
+    FAST_LINK,
     NEIGHBOURS,
+    SLOW_LINK,
+    SLOW_LINK_BEFORE,
+    TRENDING,
     TWO_STEPS,
     CandidatePool,
+    add_top_followers,
     choose,
     enter,
     rank_of,
@@ -27,6 +35,8 @@ _SMOOTHING = 2.0
 _VOTE, _SPARSE = 6.0, 30.0  # the vote is halved where the last URL has been followed this often
 _WEAK = 0.004  # a neighbour that would get less of a vote is left for the longlist
 _FIRST_STEPS, _SECOND_STEPS = 16, 32
+_STEADY = 0.05  # a site with less drift is not asked for its fastest counts
+_LINK_VOTES = np.array([3.0, 8.0, 1.0, 4.0])  # from FAST_LINK to TRENDING, at a drift of 1
 
 
 @tight
@@ -35,8 +45,8 @@ def page_share(counts: Counts, traits: Traits, pool: CandidatePool) -> float:
     kind = 1 if pool.totals[1] else TEMPLATE if pool.totals[TEMPLATE] else ANY
     context, pages, total = counts.contexts[pool.found[kind]], 1e-3, 1e-3
     for at in range(context.first, context.first + min(context.length, 4)):
-        count = max(counts.leaders[at].count, 0)
-        pages, total = pages + count * traits[counts.leaders[at].id].is_page, total + count
+        count = max(counts.top[at].count, 0)
+        pages, total = pages + count * traits[counts.top[at].id].is_page, total + count
     return pages / total
 
 
@@ -69,13 +79,13 @@ def add_neighbours(
             if back <= 1:
                 pool.totals[column] = context.total
             for at in range(np.uint32(context.first), np.uint32(context.first + context.length)):
-                leader = counts.leaders[at]
-                if leader.count <= (floor if weak else least):
+                follower = counts.top[at]
+                if follower.count <= (floor if weak else least):
                     break
-                if weak and leader.count > least:
+                if weak and follower.count > least:
                     continue
-                share = leader.count * scale
-                size, index = enter(pool, size, leader.id)
+                share = follower.count * scale
+                size, index = enter(pool, size, follower.id)
                 if column == NEIGHBOUR + back:
                     pool.shares[index, column] = share
                 pool.shares[index, NEIGHBOURS] += weight * share
@@ -97,21 +107,49 @@ def add_two_steps(counts: Counts, floor: float, traits: Traits, pool: CandidateP
     vote = pool.votes[TWO_STEPS] = np.float32(2 * pool.votes[NEIGHBOURS])
     firsts = choose(pool, size, _FIRST_STEPS)
     for place in range(firsts):
-        read_ahead(
-            counts.contexts,
-            home_of(counts, neighbour_key(traits, as_int(pool.candidates[pool.chosen[place]].id))),
-        )
+        page = as_int(pool.candidates[pool.chosen[place]].id)
+        read_ahead(counts.contexts, home_of(counts, neighbour_key(traits, page)))
     for place in range(firsts):
         first = pool.chosen[place]
         context = counts.contexts[find(counts, neighbour_key(traits, as_int(pool.candidates[first].id)))]
         scale = np.float32(pool.shares[first, NEIGHBOURS] / (max(context.total, 0) + _SMOOTHING))
-        for at in range(
-            np.uint32(context.first), np.uint32(context.first + min(context.length, _SECOND_STEPS))
-        ):
-            leader = counts.leaders[at]
-            if leader.count <= floor:
+        end = context.first + min(context.length, _SECOND_STEPS)
+        for at in range(np.uint32(context.first), np.uint32(end)):
+            follower = counts.top[at]
+            if follower.count <= floor:
                 break
-            size, at_index = enter(pool, size, leader.id)
-            pool.shares[at_index, TWO_STEPS] += leader.count * scale
-            pool.candidates[at_index].vote += vote * leader.count * scale
+            size, at_index = enter(pool, size, follower.id)
+            pool.shares[at_index, TWO_STEPS] += follower.count * scale
+            pool.candidates[at_index].vote += vote * follower.count * scale
+    return size
+
+
+@tight
+def add_recent_links(
+    links: Counts,
+    scales: NDArray[np.void],
+    traits: Traits,
+    head: Record,
+    pages: float,
+    drift: float,
+    pool: CandidatePool,
+    size: int,
+) -> int:
+    """Enter what has lately followed the visit's last pages, and the trending pages. Return the new size.
+
+    Their votes grow with the site's drift, and on a steady site most are not even read.
+    """
+    for kind in range(FAST_LINK, TRENDING + 1):
+        page = head.page[1] if kind == SLOW_LINK_BEFORE else head.page[0]
+        if page < 0 or (drift < _STEADY and kind != SLOW_LINK):
+            continue
+        level = FAST_LINKS if kind == FAST_LINK else TRENDING_PAGES if kind == TRENDING else SLOW_LINKS
+        key = trend_key(ANY_KEY if kind == TRENDING else traits[page].key, level)
+        context = links.contexts[find(links, key)]
+        total = context.total * scales[level].left
+        if total > 0.01:
+            vote = drift * _LINK_VOTES[kind - FAST_LINK]
+            pool.totals[kind], pool.votes[kind] = total, pages * vote * total / (total + 5)
+            scale = np.float32(scales[level].left / (total + 1))
+            size = add_top_followers(links, context, 0.0, scale, pool, kind, 0, size)
     return size
