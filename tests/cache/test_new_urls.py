@@ -72,7 +72,7 @@ def test_the_past_depends_neither_on_which_guesses_exist_nor_on_their_sizes(capa
         (spec,) = specs_of("forefetch", None)
         feed, run, rows = sweep.feed(spec), sweep.warmed(Run(spec, capacity)), slice(400, 550)
         predictions = feed.predictions(rows, *feed.forecast(rows))
-        outcomes, cache = run.test(rows, predictions).outcome, run._driver.cache
+        outcomes, cache = run.test(rows, predictions).outcome, run._runner.cache
         guesses = predictions.guesses[predictions.guesses["size"] > 0]
         totals = {name: int(cache.stats[name]) for name in ("prefetches", "prefetched_bytes", "wasted")}
         chances = np.round(guesses["soon"], 4).tolist()

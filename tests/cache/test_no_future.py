@@ -48,7 +48,7 @@ def history(experiment, policy, lifetime):
     predictions = feed and feed.predictions(rows, *feed.forecast(rows))
     urls = np.array([*logged, *(feed.urls_from(len(logged)) if feed else ()), ""])
     replay = experiment.warmed(Run(spec, CAPACITY, origin=Origin(lifetime=lifetime)))
-    runner = replay._driver
+    runner = replay._runner
     runner.make_room(0, decisions=100_000)
     served, past = replay.test(rows, predictions), len(PAST) - TRAIN
     journal = runner.cache.journal[: runner.cache.totals["decisions"]]
