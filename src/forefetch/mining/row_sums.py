@@ -3,6 +3,7 @@
 Both keys are hashes, so one xor the other is a key for the row. Stored rows are in the order of that key.
 """
 
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,6 +22,8 @@ SCHEMA = pl.Schema({"context": pl.UInt64, "next": pl.UInt64, "count": pl.Float64
 
 _PLACE = np.dtype([("key", "u8"), ("count", "f8"), ("item", "i4")])  # key 0 marks a free place
 _AHEAD = 24  # additions between asking for a piece of memory and using it
+# A thread's next table takes the memory of its last. Fresh pages cost as much time as all the additions.
+_SPARE, _MOST_SPARE_BYTES = threading.local(), 1 << 26
 
 
 class RowSums:
@@ -30,7 +33,12 @@ class RowSums:
     """
 
     def __init__(self, url_keys: Keys, expected_rows: int) -> None:
-        self._url_keys, self._places, self._rows = url_keys, np.zeros(2 * expected_rows + 1, _PLACE), 0
+        self._url_keys, self._rows, size = url_keys, 0, 2 * expected_rows + 1
+        self._memory = vars(_SPARE).pop("memory", np.zeros(0, _PLACE))
+        if len(self._memory) < size * 0.8:
+            self._memory = np.empty(size, _PLACE)
+        self._places = self._memory[:size]
+        self._places.view(np.uint8).fill(0)
 
     def __len__(self) -> int:
         return self._rows
@@ -38,14 +46,17 @@ class RowSums:
     def add_all(self, additions: NDArray[np.void]) -> None:
         """Make these additions; each is an `ADDITION`."""
         if (most := self._rows + 2 * len(additions)) * 10 > len(self._places) * 7:
-            old, self._places = self._places, np.zeros(3 * most, _PLACE)
+            old = self._places
+            self._places = self._memory = np.zeros(3 * most, _PLACE)
             _rehash(old, self._places)
         self._rows += _add_all(self._places, self._url_keys, additions)
 
-    def frame(self) -> pl.DataFrame:
-        """The rows whose count is above 0, in order."""
+    def finish(self) -> pl.DataFrame:
+        """The rows whose count is above 0, in order. The table must not be used after this."""
         columns = _empty_columns(self._rows + 1)
         rows = _list_rows(self._places, self._url_keys, *columns)
+        if self._memory.nbytes <= _MOST_SPARE_BYTES:
+            _SPARE.memory = self._memory
         return pl.DataFrame([column[:rows] for column in columns], SCHEMA, orient="col")
 
 

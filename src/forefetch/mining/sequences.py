@@ -103,7 +103,7 @@ def _counted(traffic: Traffic, traits: Traits, max_rows: float) -> Iterator[pl.D
         sums = sums or RowSums(_keys(traits), int(min((len(weights) - start) * _ROWS_PER_REQUEST, max_rows)))
         recent = ngrams.learn(events.rows(rows), weights[rows], recent, sums.add_all)
         if len(sums) > max_rows or rows.stop >= len(weights):
-            frame, sums = sums.frame(), None
+            frame, sums = sums.finish(), None
             yield frame
 
 
