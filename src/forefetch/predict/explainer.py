@@ -87,9 +87,10 @@ class Explainer:
         visit = visit.filter("is_page") if objects == "pages" else visit
         if visit.is_empty():
             raise UsageError("Give at least one URL, and a page if the guesses are to be pages.")
-        visit, new = self._numbered(visit)
+        catalog = LogCatalog(self._items)
+        visit = visit.with_columns(item=catalog.intern_made_up(visit["url"]))
+        new = visit.filter(pl.col("item") >= self._items.height).unique("item", maintain_order=True)
         running = PREDICTORS[name_of(predictor)](self._stream(objects, new))
-        catalog = LogCatalog(pl.concat([self._items, new.select(self._items.columns)]))
         whole = self._with_variables(running, visit, objects, catalog)
         forecast = whole.observe(events_of(self._requests(visit)), top)
         names, rows = catalog.urls(), []
@@ -117,23 +118,15 @@ class Explainer:
         return WithVariables(exact, self._variables.counter(texts, objects), catalog, fetched=False)
 
     def _visit(self, urls: list[str]) -> pl.DataFrame:
-        """The URLs as the model names them, with `item` null for those that it has not seen."""
+        """The URLs as the model names them, with their keys and whether they are pages."""
         given = pl.DataFrame({"url": urls}, {"url": pl.String}).select(identity(pl.col("url")).alias("url"))
         # A model of one site knows paths, but people paste whole addresses.
         path = pl.col("url").str.replace(r"^(?i:https?)://[^/?]*/?", "/")
         known = np.isin(stable_keys(given["url"]), self._traits["key"]) | self._names_hosts
         given = given.select(pl.when(pl.Series(known, dtype=pl.Boolean)).then("url").otherwise(path))
         given = given.with_columns(key=stable_keys(given["url"]))
-        ours = self._items.select("key", "is_page").with_row_index("item")
-        found = given.join(ours, on="key", how="left", maintain_order="left")
+        found = given.join(self._items.drop("url"), on="key", how="left", maintain_order="left")
         return found.with_columns(pl.col("is_page").fill_null(is_page(pl.col("url"))))
-
-    def _numbered(self, visit: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        new = visit.filter(pl.col("item").is_null()).unique("key", maintain_order=True)
-        ids = pl.int_range(len(self._items), len(self._items) + len(new), dtype=pl.UInt32, eager=True)
-        return visit.with_columns(
-            pl.col("item").fill_null(pl.col("key").replace_strict(new["key"], ids, default=None))
-        ), new
 
     def _stream(self, objects: Objects, new: pl.DataFrame) -> ModelCounts:
         if objects not in self._streams:
