@@ -23,7 +23,7 @@ import forefetch
 from benchmarks.apps.wordpress import WordPress, wordpress
 from benchmarks.timing import argument_parser, print_table
 from forefetch.browser.rules import hovering
-from forefetch.browser.rules.options import DEFAULT_BUDGET
+from forefetch.browser.rules.options import RuleOptions
 from tests import servers
 from tests.sites import BROWSER, START
 from tests.support import program
@@ -207,7 +207,7 @@ def with_interval(by_visit: list[list[float]]) -> str:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--visits", type=int, default=60)
-    parser.add_argument("--budget", type=float, default=DEFAULT_BUDGET)
+    parser.add_argument("--budget", type=float, default=RuleOptions.budget)
     parser.add_argument(
         "--hover", type=float, help="seconds of every hover before a click; by default they vary"
     )

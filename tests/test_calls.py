@@ -1,4 +1,5 @@
 import inspect
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 
 import forefetch
 from forefetch import UsageError
-from forefetch.logs.options import ReadKeywords
+from forefetch.cli.app import COMMANDS, app
+from forefetch.options import LogOptions
 from tests.sites import table, visits
 
 CALLS = [name for name in forefetch.__all__ if inspect.isfunction(getattr(forefetch, name))]
@@ -21,7 +23,25 @@ def parameters(name):
 def test_every_parameter_is_named_and_a_call_with_a_log_has_the_reading_options(name):
     assert all(one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL) for one in parameters(name).values())
     if parameters(name).keys() & {"log", "source", "follow"}:
-        assert parameters(name).keys() >= ReadKeywords.__annotations__.keys()
+        assert parameters(name).keys() >= LogOptions().reading().keys()
+
+
+@pytest.mark.parametrize("name", [name for name in CALLS if name in COMMANDS and name != "demo"])
+def test_every_keyword_is_described_and_has_the_default_of_its_flag(name):
+    _, *keywords = parameters(name).values()
+    flags = inspect.signature(app[name].default_command).parameters
+    for keyword in keywords:
+        assert re.search(rf"^- `{keyword.name}`: \w", getattr(forefetch, name).__doc__, re.MULTILINE)
+        if keyword.name in flags and (name, keyword.name) != ("train", "out"):
+            assert flags[keyword.name].default == keyword.default
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_has_help_and_no_two_share_a_name(name):
+    arguments = app[name].assemble_argument_collection(parse_docstring=True)
+    assert all(argument.parameter.help and argument.show for argument in arguments)
+    names = [name for argument in arguments for name in argument.names]
+    assert len(names) == len(set(names))
 
 
 @pytest.mark.parametrize("group", ["SafetyRules", "PolicySettings", "Origin", "WarmLimits"])

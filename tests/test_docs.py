@@ -62,7 +62,7 @@ def test_the_example_configuration(tmp_path, monkeypatch):
     (tmp_path / "forefetch.toml").write_text(blocks(ROOT / "docs/configuration.md", "toml")[0])
     monkeypatch.chdir(tmp_path)
     _, bound, _ = app.parse_args(["export", "model.ff"], exit_on_error=False)
-    assert (bound.kwargs["to"], bound.kwargs["safety"].deny) == ("nginx", ("^/beta/", "[?&]preview="))
+    assert (bound.kwargs["to"], bound.kwargs["deny"]) == ("nginx", ("^/beta/", "[?&]preview="))
 
 
 @each_page

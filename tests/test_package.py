@@ -45,8 +45,7 @@ def test_imports_point_one_way(layer):
     later = {f"forefetch.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]}
     for source in (ROOT / "src/forefetch" / layer).rglob("*.py"):
         for node in ast.walk(ast.parse(source.read_text("utf-8"))):
-            # The commands that `analyze` prints are spelled by the command line's own definitions.
-            if isinstance(node, ast.ImportFrom) and source.parts[-2:] != ("report", "commands.py"):
+            if isinstance(node, ast.ImportFrom):
                 assert ".".join(node.module.split(".")[:2]) not in later, source
 
 

@@ -4,61 +4,39 @@ import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from forefetch.errors import ForefetchError, UsageError
+from forefetch.errors import ForefetchError as ForefetchError
+from forefetch.errors import UsageError as UsageError
 
 if TYPE_CHECKING:
-    from forefetch.browser.exporting import export
-    from forefetch.cache.settings import Origin, PolicySettings
-    from forefetch.cache.simulator.simulation import simulate
-    from forefetch.experiment.measuring import measure
-    from forefetch.habit_rules.listing import habits
-    from forefetch.logs.reading import parse, read
-    from forefetch.predict.case_listing import cases
-    from forefetch.predict.evaluation import evaluate
-    from forefetch.predict.model import Model
-    from forefetch.predict.model_file import load
-    from forefetch.predict.route_listing import routes
-    from forefetch.proxy.run import serve
-    from forefetch.report.analysis import analyze
-    from forefetch.sample.run import demo
-    from forefetch.traffic.safety.settings import SafetyRules
-    from forefetch.training.run import train
-    from forefetch.warmer.limits import WarmLimits
-    from forefetch.warmer.run import warm
+    from forefetch.browser.exporting import export as export
+    from forefetch.cache.settings import Origin as Origin
+    from forefetch.cache.settings import PolicySettings as PolicySettings
+    from forefetch.cache.simulator.simulation import simulate as simulate
+    from forefetch.experiment.measuring import measure as measure
+    from forefetch.habit_rules.listing import habits as habits
+    from forefetch.logs.reading import parse as parse
+    from forefetch.logs.reading import read as read
+    from forefetch.options import SafetyRules as SafetyRules
+    from forefetch.predict.case_listing import cases as cases
+    from forefetch.predict.evaluation import evaluate as evaluate
+    from forefetch.predict.model import Model as Model
+    from forefetch.predict.model_file import load as load
+    from forefetch.predict.route_listing import routes as routes
+    from forefetch.proxy.run import serve as serve
+    from forefetch.report.analysis import analyze as analyze
+    from forefetch.sample.run import demo as demo
+    from forefetch.training.run import train as train
+    from forefetch.warmer.limits import WarmLimits as WarmLimits
+    from forefetch.warmer.run import warm as warm
 
 __version__ = "0.2.0"
-
-__all__ = [
-    "ForefetchError",
-    "Model",
-    "Origin",
-    "PolicySettings",
-    "SafetyRules",
-    "UsageError",
-    "WarmLimits",
-    "analyze",
-    "cases",
-    "demo",
-    "evaluate",
-    "export",
-    "habits",
-    "load",
-    "measure",
-    "parse",
-    "read",
-    "routes",
-    "serve",
-    "simulate",
-    "train",
-    "warm",
-]
 
 # Loaded on first use, so that `import forefetch` pulls in neither Polars nor Numba.
 _HOMES = {
     "Model": "predict.model",
     "Origin": "cache.settings",
     "PolicySettings": "cache.settings",
-    "SafetyRules": "traffic.safety.settings",
+    "SafetyRules": "options",
     "WarmLimits": "warmer.limits",
     "analyze": "report.analysis",
     "cases": "predict.case_listing",
@@ -76,6 +54,8 @@ _HOMES = {
     "train": "training.run",
     "warm": "warmer.run",
 }
+
+__all__ = sorted(["ForefetchError", "UsageError", *_HOMES])
 
 logging.getLogger("forefetch").addHandler(logging.NullHandler())
 

@@ -1,18 +1,43 @@
-"""Checking the arguments of the public calls, so that a mistake is named before any work starts."""
+"""Deriving a public call's keywords, docstring and flags from the one declaration of its options.
 
+The options of a call are the fields of a dataclass, each with its help as a docstring below it. `taking`
+makes them keywords of the Python call, and `flags_of` lists them for the command line. Arguments are checked
+against their types, so that a mistake is named before any work starts.
+"""
+
+import ast
 import difflib
 import functools
 import inspect
 import numbers
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from itertools import pairwise
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, Unpack, cast, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Concatenate,
+    Literal,
+    NamedTuple,
+    ParamSpec,
+    TypeVar,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from forefetch.errors import UsageError
 
 C = TypeVar("C", bound=Callable[..., Any])
+P = ParamSpec("P")
+Subject = TypeVar("Subject")
+Options = TypeVar("Options")
+Result = TypeVar("Result")
 
 _WORDS = {
     str: "text",
@@ -26,25 +51,123 @@ _WORDS = {
 }
 
 
-def checked(target: C) -> C:
-    """Make a function or dataclass raise `UsageError` for an unknown keyword or a value of the wrong type.
+class Flag(NamedTuple):
+    """How the command line takes an option, where its name and type do not say. It goes in `Annotated`."""
 
-    Keywords that it takes as `**name: Unpack[SomeTypedDict]` are listed one by one in its signature, each
-    with the default None.
+    name: str | None = None
+    """Without dashes, as allow_host for --allow-host."""
+    hint: Any = None
+    """The type, if the command line takes less than Python does."""
+    heading: str | None = None
+    """The section of --help. By default, the `_heading` of the class that declares the option."""
+    required: bool = False
+    without: Collection[str] = ()
+    """For a group of options, those that this command lacks."""
+
+
+PYTHON_ONLY = Flag(hint=NoneType)
+
+
+class Option(NamedTuple):
+    """A field of an options class."""
+
+    name: str
+    hint: Any
+    default: Any
+    help: str
+    flag: Flag
+    group: tuple[str, type] | None = None
+    """If it is passed within a group, such as `safety=SafetyRules(...)`: that keyword and class."""
+
+    @property
+    def flag_name(self) -> str:
+        return self.flag.name or self.name
+
+
+def taking(
+    kind: Callable[P, Options],
+) -> Callable[[Callable[[Subject, Options], Result]], Callable[Concatenate[Subject, P], Result]]:
+    """Turn `call(subject, options)` into a checked call that takes the fields of `kind` one by one.
+
+    A type in quotes, which `kind` cannot import without loading Polars, is looked up in the call's module.
     """
+
+    def decorate(function: Any) -> Any:
+        own, hints = inspect.signature(function), get_type_hints(kind, localns=function.__globals__)
+        subject, _ = own.parameters.values()
+        options, declared = list(_options_of(kind)), inspect.signature(kind).parameters
+        keywords = [declared[one.name].replace(annotation=hints[one.name]) for one in options]
+
+        @functools.wraps(function)
+        def call(*arguments: Any, **named: Any) -> Any:
+            given = _checked_arguments(function.__name__, signature, arguments, named)
+            return function(given.pop(subject.name), cast("Any", kind)(**given))
+
+        signature = own.replace(parameters=[subject, *keywords])
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        described = (f"- `{one.name}`: {one.help}" for one in options)
+        call.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *described])
+        return call
+
+    return decorate
+
+
+def checked(target: C) -> C:
+    """Make a function or dataclass raise `UsageError` for an unknown keyword or a value of the wrong type."""
     function = target.__init__ if isinstance(target, type) else target  # type: ignore[misc]
-    signature = _with_named_keywords(inspect.signature(function))
+    signature = inspect.signature(function)
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        _check(target.__name__, signature, arguments, keywords)
+        _checked_arguments(target.__name__, signature, arguments, keywords)
         return function(*arguments, **keywords)
 
-    call.__signature__ = signature  # type: ignore[attr-defined]
     if not isinstance(target, type):
         return cast("C", call)
     target.__init__ = call  # type: ignore[misc]
     return cast("C", target)
+
+
+def values_of(options: object, part: type) -> dict[str, Any]:
+    """The values of the options that were inherited from the class `part`, by name."""
+    return {field.name: getattr(options, field.name) for field in fields(part)}
+
+
+def flags_of(kind: type) -> Iterator[Option]:
+    """The options that the command line has. A group, such as `safety`, gives its members."""
+    for option in _options_of(kind):
+        group = next((one for one in get_args(option.hint) if is_dataclass(one)), None)
+        if isinstance(group, type):
+            members = (one for one in flags_of(group) if one.name not in option.flag.without)
+            yield from (one._replace(group=(option.name, group)) for one in members)
+        elif option.flag.hint is not NoneType:
+            yield option
+
+
+def _options_of(kind: Any) -> Iterator[Option]:
+    """The fields of a dataclass: its own, and then those that it inherits."""
+    declared = {field.name: field for field in fields(kind)}
+    for owner in kind.__mro__:
+        for name in inspect.get_annotations(owner):
+            if field := declared.pop(name, None):
+                annotated = get_origin(field.type) is Annotated
+                hint, flag = get_args(field.type) if annotated else (field.type, Flag())
+                flag = flag._replace(heading=flag.heading or vars(owner).get("_heading"))
+                default = inspect.Parameter.empty if field.default is MISSING else field.default
+                text = _field_docstrings(owner.__module__).get((owner.__name__, name), "")
+                yield Option(name, hint, default, text, flag)
+
+
+@functools.cache
+def _field_docstrings(module: str) -> dict[tuple[str, str], str]:
+    """The docstrings in a module, by class and field. Python drops them, so they are read from the source."""
+    found = {}
+    for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+        for pair in pairwise(node.body) if isinstance(node, ast.ClassDef) else ():
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[cast("ast.ClassDef", node).name, name] = " ".join(text.split())
+    return found
 
 
 def check_keywords(call: str, given: Iterable[str], known: Collection[str]) -> None:
@@ -56,28 +179,23 @@ def check_keywords(call: str, given: Iterable[str], known: Collection[str]) -> N
             raise UsageError(f"{call} has no option {name!r}; {advice}")
 
 
-def _with_named_keywords(signature: inspect.Signature) -> inspect.Signature:
-    *parameters, last = signature.parameters.values()
-    if get_origin(last.annotation) is not Unpack:
-        return signature
-    (keywords,) = get_args(last.annotation)
-    parameters += [
-        inspect.Parameter(name, last.KEYWORD_ONLY, default=None, annotation=hint)
-        for name, hint in get_type_hints(keywords).items()
-    ]
-    return signature.replace(parameters=parameters)
-
-
-def _check(call: str, signature: inspect.Signature, arguments: Any, keywords: dict[str, Any]) -> None:
+def _checked_arguments(
+    call: str, signature: inspect.Signature, arguments: Any, keywords: dict[str, Any]
+) -> dict[str, Any]:
     check_keywords(call, keywords, [name for name in signature.parameters if name != "self"])
     try:
         given = signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
         raise UsageError(f"The call of {call} is wrong: {error}.") from None
     for name, value in given.items():
-        hint = signature.parameters[name].annotation
+        hint = _plain(signature.parameters[name].annotation)
         if not _fits(value, hint):
             raise UsageError(f"{call} takes as {name!r} {_in_words(hint)}, not {_shown(value)}.")
+    return given
+
+
+def _plain(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) is Annotated else hint
 
 
 def _fits(value: Any, hint: Any) -> bool:

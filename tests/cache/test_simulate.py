@@ -10,7 +10,6 @@ from forefetch.cache.policies.registry import POLICIES, SIMULATED
 from forefetch.cache.settings import Origin, PolicySettings, capacity_of
 from forefetch.cache.simulator import replay
 from forefetch.cache.simulator.sweep import run_on_nothing
-from forefetch.cli import simulate as command
 from forefetch.predict.blend.reader import fill_features
 from forefetch.traffic.safety.settings import SafetyRules
 from tests.cache.traces import log_of, tours
@@ -166,7 +165,7 @@ def test_a_wrong_call_is_refused_before_the_log_is_read(wrong):
 
 
 def test_the_help_names_every_policy():
-    assert all(name in command.simulate.__doc__ for name in SIMULATED)
+    assert all(name in simulate.__doc__ for name in SIMULATED)
 
 
 def test_kernels_are_compiled_ahead_for_the_types_that_a_simulation_passes():

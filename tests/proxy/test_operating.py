@@ -1,7 +1,5 @@
 """The admin port, the access log, the command line, and stopping."""
 
-import dataclasses
-import inspect
 import json
 import os
 import signal
@@ -17,8 +15,6 @@ from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
 import forefetch
-from forefetch.cli.serve import serve as serve_command
-from forefetch.proxy.settings import ProxySettings
 from tests.proxy.rig import BROWSER, FRESH, cache_status, family, proxy_process, request
 from tests.servers import wait_until
 from tests.support import program, run_cli
@@ -140,13 +136,6 @@ def test_a_taken_port_a_bad_model_and_a_bad_log_path_are_named(origin, tmp_path)
     ]:
         with pytest.raises(forefetch.ForefetchError, match=cause):
             forefetch.serve(origin.url, **{"policy": "lru", "listen": "0", "admin": "off"} | setting)
-
-
-def test_the_command_and_the_api_have_the_same_defaults():
-    options = inspect.signature(serve_command).parameters
-    for field in dataclasses.fields(ProxySettings):
-        if field.name in options and field.default is not dataclasses.MISSING:
-            assert options[field.name].default == field.default, field.name
 
 
 def test_a_wrong_call_exits_with_2():

@@ -1,7 +1,6 @@
 """Every command that `analyze` prints runs as printed, and keeps the user's options."""
 
 import contextlib
-import dataclasses
 import html
 import re
 import shlex
@@ -73,13 +72,10 @@ def run(command, origin):
 
 
 def options_of(command):
-    """The values that the command gets, with its groups of options taken apart."""
+    """The values of the command's flags."""
     bound = app.parse_args(shlex.split(command)[1:], exit_on_error=False)[1]
     bound.apply_defaults()
-    options = {}
-    for name, value in bound.arguments.items():
-        options |= vars(value) if dataclasses.is_dataclass(value) else {name: value}
-    return options
+    return bound.arguments
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import forefetch
-from forefetch.cli.summary import print_summary
+from forefetch.cli.analyze import print_summary
 from forefetch.report.redaction import shown_urls
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare

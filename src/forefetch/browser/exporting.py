@@ -1,7 +1,5 @@
 """`export`: choose browser rules, and write them for one kind of server or host."""
 
-import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
@@ -9,22 +7,24 @@ import polars as pl
 
 from forefetch import __version__
 from forefetch.browser.changes import Changes, Contents, Withdrawal
-from forefetch.browser.rules.options import DEFAULT_BUDGET, RuleOptions, control_share
+from forefetch.browser.rules.options import RuleOptions, control_share
 from forefetch.browser.rules.plan import RulePlan, plan_rules
 from forefetch.browser.targets import TARGETS
 from forefetch.browser.targets.target import Place, Target
 from forefetch.browser.visibility import SiteProbe
 from forefetch.browser.writing import write_export
-from forefetch.calls import checked
+from forefetch.calls import taking
 from forefetch.errors import ForefetchError, UsageError
+from forefetch.files import PathLike
 from forefetch.http.strangers import Strangers
 from forefetch.mining.clicks import ClickCounts
+from forefetch.options import ExportOptions
 from forefetch.predict.model import Model
 from forefetch.predict.model_file import site_of
 from forefetch.predict.site import Site
 from forefetch.traffic.encoding.keys import stable_key
 from forefetch.traffic.safety.judgement import JudgedSite, judge_version
-from forefetch.traffic.safety.settings import Reason, SafetyRules
+from forefetch.traffic.safety.settings import Reason
 
 _SPEED_BRAIN = (
     "The log shows Cloudflare, whose Speed Brain refuses to prefetch a page that Cloudflare has not cached. "
@@ -40,45 +40,29 @@ class Export:
     changes: Changes
 
 
-@checked
-def export(
-    model: Model | str | os.PathLike[str],
-    to: str,
-    out: str | os.PathLike[str],
-    *,
-    budget: float = DEFAULT_BUDGET,
-    prerender: bool = False,
-    preload: bool = False,
-    control: str | float = "0",
-    site: str | None = None,
-    anonymous_cookies: Sequence[str] = (),
-    install_path: str | os.PathLike[str] | None = None,
-    safety: SafetyRules | None = None,
-    force: bool = False,
-) -> Export:
+@taking(ExportOptions)
+def export(model: Model | PathLike, given: ExportOptions) -> Export:
     """Write a model's browser rules into the folder `out`, replacing an earlier export there.
 
-    `to` is speculation, nginx, caddy, apache, headers or urls. `budget` is the wasted fetches allowed per
-    instant click. `prerender` renders each page's likeliest next page; `preload` adds Link headers for the
-    assets that a page always needs. `control` is the share of visitors, such as "10%", who get no rules.
-    `site` is asked, as by a stranger, for each URL before it is named. Visitors with `anonymous_cookies` are
-    still strangers. `install_path` is where the server will find the folder, if not at `out`.
     Where there are no immediate rules, `plan.refusal` says why. An export that has lost most of what the last
     one had, for no reason that it knows, is refused unless `force` is set.
     """
+    to, out, control = given.to, Path(given.out), control_share(given.control)
     if to not in TARGETS:
         raise UsageError(f"There is no export target {to!r}; choose from {', '.join(TARGETS)}.")
     target = TARGETS[to]
-    options = RuleOptions(budget=budget, prerender=prerender, preload=preload, control=control_share(control))
-    if preload and not target.sends_headers:
+    options = RuleOptions(
+        budget=given.budget, prerender=given.prerender, preload=given.preload, control=control
+    )
+    if options.preload and not target.sends_headers:
         raise UsageError(f"--preload adds response headers, which --to {to} cannot set.")
     if options.control and not target.has_rules:
         raise UsageError(f"--control keeps some visitors without rules, and --to {to} writes no rules.")
-    probe = None if site is None else SiteProbe(site)
-    place = Place(Path(out), PurePath(install_path or Path(out).resolve()), Strangers(anonymous_cookies))
+    probe = None if given.site is None else SiteProbe(given.site)
+    place = Place(out, PurePath(given.install_path or out.resolve()), Strangers(given.anonymous_cookies))
     options = target.limit(options, place)
     known = site_of(model)
-    judged = known.judged(safety)
+    judged = known.judged(given.safety)
     plan = _checked_plan(known.clicks, judged, options, target, probe)
     if plan.mixed_sites and plan.enough_evidence:
         raise ForefetchError(plan.refusal)
@@ -91,7 +75,7 @@ def export(
     private = _private_keys(judged) | set(map(stable_key, probe.hidden if probe else ()))
     fit = known.facts.frame["key"].filter(judged.known("publish").is_null())
     withdrawal = Withdrawal(private, measured=set(fit) if plan.enough_evidence else set())
-    changes = write_export(bundle.files, contents, place.out, None if force else withdrawal)
+    changes = write_export(bundle.files, contents, place.out, None if given.force else withdrawal)
     return Export(plan, [place.out / name for name in bundle.files], steps, changes)
 
 

@@ -2,12 +2,20 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from forefetch import units
-from forefetch.calls import checked
+from forefetch.calls import Flag, checked
 from forefetch.errors import UsageError
+from forefetch.files import PathLike
+from forefetch.options import Objects, SafetyOption, SplitOptions
+
+if TYPE_CHECKING:
+    from forefetch.cache.simulator.policy_specs import Policies, Sizes
+    from forefetch.predict.custom import PlainPredictor
 
 GOALS = ("hits", "bytes", "latency")
 MAX_TOP = 64
@@ -24,26 +32,24 @@ DEFAULT_WASTE_WITHOUT_ROOM = 0.1
 class PolicySettings:
     """Settings of the policies; each policy reads those that concern it. Shares are 0.1 or "10%"."""
 
-    optimize: str = "hits"
-    """What a hit saves, for the policies that weigh it: one request, its bytes, or its latency."""
+    _heading = "Policy"
+
+    optimize: Annotated[str, Flag(hint=Literal["hits", "bytes", "latency"])] = "hits"
+    """What forefetch and the GDSF family try to save."""
     prefetch: bool = True
-    """With False, forecasts only steer admission and eviction."""
+    """Without it, forecasts only steer what is kept."""
     max_waste: str | float | None = None
-    """`forefetch`: the most bytes prefetched and not used, as a share of the bytes fetched on demand.
-
-    By default the same share as `max_extra`, and 10% of the bytes fetched for lack of room.
-    """
+    """forefetch: most bytes wasted, as a share of those fetched on demand. By default as --max-extra, and 10%
+    where room is short."""
     max_prefetches: float = 1.0
-    """`forefetch`: the most prefetches and refreshes per request."""
+    """forefetch: most prefetches and refreshes per request."""
     top: int = 3
-    """`predictive-gdsf-prefetch`: how many guesses it prefetches after each request."""
-    buffer: str | float = 0.1
-    """`predictive-gdsf-prefetch`: the share of the cache that holds prefetched objects."""
+    """predictive-gdsf-prefetch: guesses prefetched per request."""
+    buffer: str | float = "10%"
+    """predictive-gdsf-prefetch: the buffer's share of the cache."""
     max_extra: str | float | None = None
-    """`forefetch`: the most origin requests beyond a plain cache's, as a share of those.
-
-    By default 30%, and 70% of the requests that the plain cache makes for lack of room.
-    """
+    """forefetch: most origin requests beyond a plain cache's, as a share of those. By default 30%, and 70%
+    where room is short."""
 
     def __post_init__(self) -> None:
         if self.optimize not in GOALS:
@@ -83,17 +89,20 @@ class Origin:
     set, it takes `latency` (100 ms) plus the object's size at `bandwidth` (12.5MB a second).
     """
 
+    _heading = "Origin"
+
     latency: str | float | None = None
+    """How long any fetch takes, in place of logged durations. Without either, 100ms."""
     bandwidth: str | float | None = None
-    """Bytes a second."""
+    """The origin's bytes a second, in place of logged durations. Without either, 12.5MB."""
     lifetime: str | float | None = None
-    """How long a fetched object may be served. By default, what logged cache statuses show, or for ever."""
+    """How long a copy is fresh, such as 10m. By default, what logged cache statuses show, or for ever."""
     optimistic: bool = False
-    """Let a prefetch arrive in time for requests with its own timestamp: an upper bound, not the score."""
-    delay: str | float = 0.1
-    """`warmer`: how long after a logged request, or an expiry, its own request reaches the cache."""
+    """Let a prefetch arrive in time for requests with its own timestamp: an upper bound."""
+    delay: str | float = "100ms"
+    """warmer: how long after a logged request, or an expiry, its own request reaches the cache."""
     stale_window: str | float | None = None
-    """`stale-while-revalidate`: how long an expired copy may still answer; by default, tuned."""
+    """stale-while-revalidate: how long an expired copy may still answer. By default, tuned."""
 
     def __post_init__(self) -> None:
         if self.bandwidth is not None and self.bytes_per_second < 1000:
@@ -130,6 +139,27 @@ class Origin:
     @property
     def lifetime_seconds(self) -> float:
         return math.inf if self.lifetime is None else units.seconds(self.lifetime)
+
+
+@dataclass(frozen=True)
+class SimulateOptions(SafetyOption, SplitOptions):
+    policies: Annotated["Policies", Flag("policy", Sequence)] = None
+    """lru, lfuda, gd-size, gdsf, s3-fifo, sieve, predictive-gdsf, predictive-gdsf-prefetch, habits-prefetch,
+    forefetch, unlimited, warmer, refresh-ahead or stale-while-revalidate. By default all, but the last
+    three only where copies expire."""
+    cache_sizes: Annotated["Sizes", Flag("cache_size", Sequence)] = None
+    """Bytes, 64MB, or 1% of the distinct bytes of the test part. By default 0.1%, 1% and 10%."""
+    _: KW_ONLY
+    objects: Objects = "all"
+    """Pages alone, or assets too."""
+    predictor: Annotated["str | PlainPredictor | None", Flag(hint=str)] = None
+    """The predictor for all policies that use one, in place of their own."""
+    settings: PolicySettings | None = None
+    """The policies' `PolicySettings`."""
+    origin: Origin | None = None
+    """The `Origin` behind the caches."""
+    export_trace: PathLike | None = None
+    """Also write the training and test requests to this file, in libcachesim's oracleGeneral format."""
 
 
 def capacity_of(size: str | float, whole: int) -> int:

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, Parameter
 
 from forefetch import __version__
 from forefetch.cli.config import ConfigFile
@@ -34,6 +34,7 @@ app = App(
     version=__version__,
     help="Learn from access logs what visitors request next, and fetch it ahead.",
     config=ConfigFile(COMMANDS),
+    default_parameter=Parameter(negative=""),
 )
 for position, (name, summary) in enumerate(COMMANDS.items()):
     app.command(f"forefetch.cli.{name}:{name}", name=name, help=summary, sort_key=position)
@@ -71,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from forefetch.report.terminal import printable
+    from forefetch.report.figures import printable
 
     print("forefetch:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     sys.exit(status)

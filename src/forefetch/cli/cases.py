@@ -1,57 +1,48 @@
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from forefetch.cli.case_flags import DEFAULT_CASES, CaseFlags
-from forefetch.cli.output import JsonFlag, print_json
-from forefetch.cli.reading import DEFAULT_READING, Logs, ReadFlags
-from forefetch.cli.split import KeepBots
-from forefetch.report.terminal import print_table
+from forefetch.cli.flags import JsonFlag, Logs, command
+from forefetch.cli.output import print_json, print_table, reading_progress
+from forefetch.options import CaseListOptions
 
 if TYPE_CHECKING:
     import polars as pl
 
 
+@command
 def cases(
     logs: Logs,
     /,
+    options: CaseListOptions,
     *,
-    containing: str | None = None,
     sort: Literal["support", "confidence"] = "support",
     limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
-    objects: Literal["pages", "all"] = "pages",
-    keep_bots: KeepBots = False,
     as_json: JsonFlag = False,
-    rules: CaseFlags = DEFAULT_CASES,
-    reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """List the rules of the form: after these URLs comes that one.
 
     Cases with variables, such as /article/:id to /article/:id/pdf, follow in a list of their own.
 
     Args:
-        containing: Keep the cases with this text in one of their URLs.
         sort: What comes first.
         limit: The most cases to list. By default, 40 in a terminal and all otherwise.
-        objects: Pages alone, or assets too.
     """
-    from forefetch.mining.case_settings import CaseSettings
-    from forefetch.predict.case_listing import list_cases, list_variable_cases, mentioning
-    from forefetch.traffic.prepare import prepare
+    from forefetch.predict.case_listing import list_cases, list_variable_cases, mine_cases
 
-    settings = CaseSettings(**rules.options())
-    traffic = prepare(reading.read(logs), keep_bots=keep_bots).only(objects)
+    with reading_progress() as progress:
+        exact, general = mine_cases(
+            logs, replace(options, progress=progress), list_cases, list_variable_cases
+        )
     limit = limit or (40 if sys.stdout.isatty() and not as_json else None)
-    exact, general = (
-        mentioning(listing(traffic, settings), containing) for listing in (list_cases, list_variable_cases)
-    )
     if sort == "confidence":
         exact, general = (one.sort(sort, descending=True, maintain_order=True) for one in (exact, general))
     if as_json:
         print_json({"cases": exact[:limit].to_dicts(), "variable_cases": general[:limit].to_dicts()})
         return
-    _print(exact, limit, " + " if rules.sets else " > ", "cases")
+    _print(exact, limit, " + " if options.sets else " > ", "cases")
     if general.height:
         print()
         _print(general, limit, "", "cases with variables")

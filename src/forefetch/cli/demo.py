@@ -4,13 +4,12 @@ import logging
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
-from forefetch.cli.output import JsonFlag, print_json
-from forefetch.cli.summary import print_summary
-from forefetch.report.terminal import printable
+from forefetch.cli.analyze import print_summary
+from forefetch.cli.flags import JsonFlag
+from forefetch.cli.output import print_json
+from forefetch.report.figures import printable
 
 if TYPE_CHECKING:
     from forefetch.sample.server import Addresses, DemoServer
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 def demo(
     *,
     out: Path = Path("forefetch-demo"),
-    serve: Annotated[bool, Parameter(negative="")] = False,
+    serve: bool = False,
     listen: str = "127.0.0.1:0",
     json: JsonFlag = False,
 ) -> None:

@@ -1,40 +1,26 @@
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
-from forefetch.cli.case_flags import DEFAULT_CASES, CaseFlags
-from forefetch.cli.output import JsonFlag, Switch, print_json
-from forefetch.cli.reading import DEFAULT_READING, Logs, ReadFlags
-from forefetch.cli.split import DEFAULT_SPLIT, SplitFlags
+import forefetch
+from forefetch.cli.flags import JsonFlag, Logs, command
+from forefetch.cli.output import print_json, print_table, reading_progress
 from forefetch.files import begins_with, check_output, replacing
-from forefetch.report.terminal import print_table
+from forefetch.options import EvaluateOptions
 
 if TYPE_CHECKING:
     from forefetch.predict.evaluation import Evaluation
 
 
+@command
 def evaluate(
-    logs: Logs,
-    /,
-    *,
-    predictor: Annotated[tuple[str, ...], Parameter(negative="", show_default=False)] = (),
-    predictions: Path | None = None,
-    learn: Switch = False,
-    as_json: JsonFlag = False,
-    split: SplitFlags = DEFAULT_SPLIT,
-    rules: CaseFlags = DEFAULT_CASES,
-    reading: ReadFlags = DEFAULT_READING,
+    logs: Logs, /, options: EvaluateOptions, *, predictions: Path | None = None, as_json: JsonFlag = False
 ) -> None:
     """Score predictors on held-out requests.
 
     Args:
-        predictor: One of popular, markov, cb1 to cb5, longest-match, most-confident, union, habits and
-            blend; repeat it for several. By default, all.
         predictions: Write each scored request and its guesses to this JSON lines file.
-        learn: Let the site-wide counts go on growing during the test, for every predictor, and refit blend.
     """
-    import forefetch
     from forefetch.logs.reading import local_inputs
 
     if predictions:
@@ -42,23 +28,15 @@ def evaluate(
         check_output(
             predictions, "a list of predictions", is_ours, inputs=local_inputs(logs), option="--predictions"
         )
-    result = forefetch.evaluate(
-        reading.read(logs),
-        predictor,
-        objects=split.objects or "pages",
-        keep_bots=split.keep_bots,
-        train=split.train,
-        test=split.test,
-        learn=learn,
-        **rules.options(),
-    )
+    with reading_progress() as progress:
+        result = forefetch.evaluate(logs, **vars(replace(options, progress=progress)))
     if predictions:
         with replacing(predictions) as scratch:
             result.predictions().write_ndjson(scratch)
     if as_json:
         print_json({"scored": result.scored, "predictors": result.predictors.to_dicts()})
     else:
-        _show(result, several=rules.solutions > 1 or "union" in predictor)
+        _show(result, several=options.solutions > 1 or "union" in (options.predictors or ()))
 
 
 def _show(result: "Evaluation", several: bool) -> None:

@@ -1,16 +1,14 @@
 """`forefetch export`."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from forefetch.browser.rules.options import DEFAULT_BUDGET
-from forefetch.cli.output import JsonFlag, Switch, print_json
-from forefetch.cli.safety import DEFAULT_SAFETY, SafetyFlags
-from forefetch.cli.strangers import AnonymousCookies
-from forefetch.report.figures import counted
-from forefetch.report.terminal import print_table, printable
-from forefetch.report.waits import HEADINGS, wait_rows
+import forefetch
+from forefetch.cli.flags import JsonFlag, ModelFile, command
+from forefetch.cli.output import print_json, print_table
+from forefetch.options import ExportOptions
+from forefetch.report.figures import counted, printable
+from forefetch.report.tables import WAIT_HEADINGS, wait_rows
 
 if TYPE_CHECKING:
     from forefetch.browser.exporting import Export
@@ -18,67 +16,16 @@ if TYPE_CHECKING:
     from forefetch.browser.rules.plan import RulePlan
 
 
+@command
 def export(
-    model: Path,
-    /,
-    *,
-    to: str,
-    out: Path,
-    budget: float = DEFAULT_BUDGET,
-    prerender: Switch = False,
-    preload: Switch = False,
-    control: str = "0",
-    site: str | None = None,
-    anonymous_cookies: AnonymousCookies = (),
-    install_path: str | None = None,
-    show_excluded: Switch = False,
-    force: Switch = False,
-    safety: SafetyFlags = DEFAULT_SAFETY,
-    json: JsonFlag = False,
+    model: ModelFile, /, options: ExportOptions, *, show_excluded: bool = False, json: JsonFlag = False
 ) -> None:
     """Write browser prefetch rules for a web server or static host.
 
-    Parameters
-    ----------
-    model
-        A model file from analyze or train.
-    to
-        nginx, caddy, apache, headers (Netlify, Cloudflare Pages), speculation (any static host) or urls.
-    out
-        The folder to write.
-    budget
-        Wasted fetches allowed per instant click.
-    prerender
-        Render each page's likeliest next page ahead, running its scripts, instead of only fetching it.
-    preload
-        Add Link headers for the assets that a page always needs.
-    control
-        The share of visitors, such as 10%, who get no rules, so that measure can compare the two groups.
-    site
-        The site's address. It is asked, as by a stranger, for each URL before that is named.
-    install_path
-        Where the server will find the folder, if you copy it elsewhere.
-    show_excluded
-        List each URL that may not be published, with the reason.
-    force
-        Write the export even if it has lost most of what the last one had.
+    Args:
+        show_excluded: List each URL that may not be published, with the reason.
     """
-    from forefetch.browser import exporting
-
-    done = exporting.export(
-        model,
-        to,
-        out,
-        budget=budget,
-        prerender=prerender,
-        preload=preload,
-        control=control,
-        site=site,
-        anonymous_cookies=anonymous_cookies,
-        install_path=install_path,
-        safety=safety.rules(),
-        force=force,
-    )
+    done = forefetch.export(model, **vars(options))
     if json:
         print_json(_document(done, show_excluded))
         return
@@ -86,7 +33,7 @@ def export(
         rows = done.plan.excluded.select("url", "reason", "requests").iter_rows()
         print_table(["excluded URL", "reason", "requests"], ((u, r, f"{n:,.0f}") for u, r, n in rows), 2)
         print()
-    if to == "urls":
+    if options.to == "urls":
         print(
             printable(done.plan.refusal or "")
             if done.plan.mixed_sites
@@ -98,7 +45,7 @@ def export(
         print(f"{pages:,} pages may not be named in a rule or list; --show-excluded says why.")
     if not done.changes.first:
         print(printable(str(done.changes)))
-    print(printable(f"Wrote the export to {out}. To install it:"))
+    print(printable(f"Wrote the export to {options.out}. To install it:"))
     for number, step in enumerate(done.steps, start=1):
         print(f"  {number}.", "\n       ".join(map(printable, step.split("\n"))))
 
@@ -157,7 +104,7 @@ def _print_plan(plan: "RulePlan") -> None:
         )
     if figures.choices and plan.routes:
         print(f"\nAll tiers together, estimated on {counted(figures.clicks, 'held-out click')}:")
-        print_table(HEADINGS, wait_rows(figures))
+        print_table(WAIT_HEADINGS, wait_rows(figures))
         print(*figures.assumptions, sep="\n")
     print()
 

@@ -2,15 +2,17 @@
 
 import json
 import sys
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from forefetch.cli.output import JsonFlag
-from forefetch.cli.reading import DEFAULT_READING, Logs, ReadFlags
-from forefetch.cli.split import KeepBots
-from forefetch.report.terminal import print_table, printable
+import forefetch
+from forefetch.cli.flags import JsonFlag, Logs, command
+from forefetch.cli.output import print_table, reading_progress
+from forefetch.errors import UsageError
+from forefetch.options import HabitOptions
+from forefetch.report.figures import printable
 
 if TYPE_CHECKING:
     from forefetch.habit_rules.listing import HabitListing
@@ -20,68 +22,23 @@ SHOWN_VISITORS = 10
 SHOWN_URLS = 6  # of one set
 
 
-@Parameter(name="*", group="Habits", negative="")
-@dataclass(frozen=True, kw_only=True)
-class HabitFlags:
-    visitor: str | None = None
-    """List one visitor, by client address."""
-    pooled: bool = False
-    """Mine all visitors as one population: interests are then trending, and faded sets fading."""
-    top: int | None = None
-    """List this many of the most active visitors; by default 10, and all with --json."""
-    window: str | None = None
-    """The length of a transaction; by default 5m."""
-    decay: str | None = None
-    """What a window weighs beside the next; 1 gives plain rules. By default 0.9, unless with --pooled."""
-    min_support: str | None = None
-    """The share of all weight that makes a set frequent; by default 20%, and 1% with --pooled."""
-    min_confidence: str = "50%"
-    """The weighted confidence that a rule needs."""
-    min_windows: int = 3
-    """A visitor with fewer windows has no habits."""
-    max_size: int | None = None
-    """The most URLs in a set; by default 3."""
-    maximal: bool = False
-    """List only the largest sets of each label, whatever their size."""
-    max_sets: int = 100_000
-    """A visitor with more sets keeps the sizes that fit."""
-    age_idle: bool = False
-    """Let windows without requests age the weights too."""
-    drop_dynamic: bool = False
-    """Leave out scripts and URLs with a query."""
-    tune: bool = False
-    """Learn whichever of window, decay and minimum support is not given, and test the choice."""
-    train: str = "0.8"
-    """Requests to tune on: a count, or a share such as 80%."""
-    objects: Literal["pages", "all"] = "pages"
-    """Pages alone, or assets too."""
-    keep_bots: KeepBots = False
-
-
-DEFAULT_FLAGS = HabitFlags()
-
-
+@command
 def habits(
     logs: Logs,
     /,
+    options: HabitOptions,
     *,
-    flags: HabitFlags = DEFAULT_FLAGS,
     rows: Annotated[int, Parameter(help="Rows to print of each label, and of rules.", group="Habits")] = 10,
-    reading: ReadFlags = DEFAULT_READING,
     as_json: JsonFlag = False,
 ) -> None:
     """List each visitor's habits and current interests, by weighted association rules."""
-    from forefetch.errors import UsageError
-    from forefetch.habit_rules.listing import habits as list_habits
-
     if rows < 1:
         raise UsageError("--rows must be at least 1.")
-    if flags.train != DEFAULT_FLAGS.train and not flags.tune:
+    if str(options.train) != str(HabitOptions.train) and not options.tune:
         raise UsageError("--train says what --tune learns from; to list a part of the log, use --until.")
-    options = asdict(flags)
-    if flags.top is None and not as_json:
-        options["top"] = SHOWN_VISITORS
-    listing = list_habits(reading.read(logs), **options)
+    top = options.top or (None if as_json else SHOWN_VISITORS)
+    with reading_progress() as progress:
+        listing = forefetch.habits(logs, **vars(replace(options, top=top, progress=progress)))
     if as_json:
         _print_document(listing)
         return
@@ -95,7 +52,7 @@ def habits(
         print(f"\n{printable(name)}: {windows:,} windows")
         _print_sets(listing, name, rows)
         _print_rules(listing, name, rows)
-    if flags.top is None and listing.visitors.height == SHOWN_VISITORS:
+    if options.top is None and listing.visitors.height == SHOWN_VISITORS:
         print(f"\nThese are the {SHOWN_VISITORS} most active visitors; --top or --json lists more.")
 
 

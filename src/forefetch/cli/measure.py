@@ -1,40 +1,23 @@
 """`forefetch measure`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from forefetch.cli.output import JsonFlag, Switch, print_json
-from forefetch.cli.reading import DEFAULT_READING, Logs, ReadFlags, reading_progress
-from forefetch.report.measured import HEADINGS, ROUTE_HEADINGS, metric_rows, route_rows
-from forefetch.report.terminal import print_table
+import forefetch
+from forefetch.cli.flags import JsonFlag, Logs, command
+from forefetch.cli.output import print_json, print_table, reading_progress
+from forefetch.options import MeasureOptions
+from forefetch.report.tables import METRIC_HEADINGS, ROUTE_HEADINGS, metric_rows, route_rows
 
 if TYPE_CHECKING:
     from forefetch.experiment.result import Measurement
 
 
-def measure(
-    logs: Logs,
-    /,
-    *,
-    control: str | None = None,
-    keep_bots: Switch = False,
-    reading: ReadFlags = DEFAULT_READING,
-    json: JsonFlag = False,
-) -> None:
-    """Say how much faster pages are with the rules, from an experiment's beacons in the log.
-
-    Parameters
-    ----------
-    control
-        The control share that was set, such as 10%. By default, the one that the beacons name.
-    keep_bots
-        Count headless browsers too.
-    """
-    from forefetch.experiment import measuring
-
+@command
+def measure(logs: Logs, /, options: MeasureOptions, *, json: JsonFlag = False) -> None:
+    """Say how much faster pages are with the rules, from an experiment's beacons in the log."""
     with reading_progress() as progress:
-        result = measuring.measure(
-            logs, control=control, keep_bots=keep_bots, progress=progress, **reading.options()
-        )
+        result = forefetch.measure(logs, **vars(replace(options, progress=progress)))
     if json:
         print_json(result.to_dict())
     else:
@@ -48,7 +31,7 @@ def _print_measurement(result: "Measurement") -> None:
             f"\n{result.rules.visitors:,} visitors had the rules, and {result.rules.prefetched:.0%} of their "
             f"page views were prefetched; {result.control.visitors:,} had none.\n"
         )
-        print_table(HEADINGS, metric_rows(result), text_columns=2)
+        print_table(METRIC_HEADINGS, metric_rows(result), text_columns=2)
     if result.routes.height:
         print()
         print_table(ROUTE_HEADINGS, route_rows(result), text_columns=2)

@@ -1,41 +1,33 @@
 """forefetch parse"""
 
 import os
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
-from forefetch.cli.output import JsonFlag, print_json
-from forefetch.cli.reading import DEFAULT_READING, Logs, ReadFlags, reading_progress
-from forefetch.report.terminal import print_table, printable
+import forefetch
+from forefetch.cli.flags import JsonFlag, Logs, command
+from forefetch.cli.output import print_json, print_table, reading_progress
+from forefetch.options import ParseOptions
+from forefetch.report.figures import printable
 
 if TYPE_CHECKING:
     from forefetch.logs.accounting import ParsedLog
 
 
-def parse(
-    logs: Logs, /, *, out: Path | None = None, reading: ReadFlags = DEFAULT_READING, json: JsonFlag = False
-) -> None:
-    """Turn logs into one table, and account for every line.
-
-    Parameters
-    ----------
-    out
-        Where to write the table: a .parquet, .csv or .jsonl file. Without it, the logs are only checked.
-    """
+@command
+def parse(logs: Logs, /, options: ParseOptions, *, json: JsonFlag = False) -> None:
+    """Turn logs into one table, and account for every line."""
     # Polars returns freed memory at once, and the next batch then has to fault it in again.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
-    from forefetch.logs.reading import parse as parse_logs
-
     with reading_progress() as progress:
-        account = parse_logs(logs, out, progress=progress, **reading.options())
+        account = forefetch.parse(logs, **vars(replace(options, progress=progress)))
     if json:
         counts = {key: value for key, value in asdict(account).items() if key != "damaged"}
         print_json({"format": account.format, "lines": account.lines, **counts})
         return
     _print_account(account)
-    if out:
-        print(f"Wrote {printable(str(out))}.")
+    if options.out:
+        print(f"Wrote {printable(str(options.out))}.")
 
 
 def _print_account(account: "ParsedLog") -> None:

@@ -1,15 +1,15 @@
-from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from forefetch.cli.output import JsonFlag, print_json
-from forefetch.report.terminal import print_table
+import forefetch
+from forefetch.cli.flags import JsonFlag, ModelFile
+from forefetch.cli.output import print_json, print_table
 
 
 def predict(
-    model: Path,
-    urls: Annotated[list[str], Parameter(name="URL", negative="")],
+    model: ModelFile,
+    urls: Annotated[list[str], Parameter(name="URL")],
     /,
     *,
     top: int = 3,
@@ -20,14 +20,11 @@ def predict(
     """Guess what follows the given URLs, and name the case behind each guess.
 
     Args:
-        model: A file written by analyze or train.
         urls: A visit so far, oldest request first.
         top: How many guesses to give, up to 64.
         objects: Pages alone, or assets too. By default, pages unless the visit holds an asset.
         predictor: blend, or another name that evaluate knows.
     """
-    import forefetch
-
     guesses = forefetch.load(model).predict(urls, top, objects=objects, predictor=predictor)
     if as_json:
         print_json({"predictions": guesses.to_dicts()})

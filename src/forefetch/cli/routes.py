@@ -1,34 +1,17 @@
-from pathlib import Path
-from typing import Annotated
+import sys
 
-from cyclopts import Parameter
-
-from forefetch.cli.output import JsonFlag, print_json
-from forefetch.cli.safety import DEFAULT_SAFETY, SafetyFlags
-from forefetch.report.terminal import print_table
+import forefetch
+from forefetch.cli.flags import JsonFlag, ModelFile, command
+from forefetch.cli.output import print_json, print_table
+from forefetch.options import RouteListOptions
 
 _IN_A_TERMINAL = 60
 
 
-def routes(
-    model: Path,
-    /,
-    *,
-    url: Annotated[tuple[str, ...], Parameter(negative="", show_default=False)] = (),
-    as_json: JsonFlag = False,
-    safety: SafetyFlags = DEFAULT_SAFETY,
-) -> None:
-    """List the site's URL patterns, and say whether links to each may be fetched early.
-
-    Args:
-        model: A file written by analyze or train.
-        url: Give the route of this URL and the verdict on it. It need not be in the log.
-    """
-    import sys
-
-    import forefetch
-
-    found = forefetch.routes(model, url or None, safety=safety.rules())
+@command
+def routes(model: ModelFile, /, options: RouteListOptions, *, as_json: JsonFlag = False) -> None:
+    """List the site's URL patterns, and say whether links to each may be fetched early."""
+    found, url = forefetch.routes(model, **vars(options)), options.urls
     if as_json:
         print_json({"routes": found.to_dicts()})
         return

@@ -1,83 +1,24 @@
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from cyclopts import Parameter
-
-from forefetch.cli.output import JsonFlag, print_json
-from forefetch.cli.progress import showing_progress
-from forefetch.cli.reading import DEFAULT_READING, Logs, ReadFlags
-from forefetch.cli.split import KeepBots
-from forefetch.report.terminal import printable
-from forefetch.training.settings import TrainSettings
+from forefetch.cli.flags import JsonFlag, Logs, command
+from forefetch.cli.output import print_json, showing_progress
+from forefetch.report.figures import printable
+from forefetch.training.settings import TrainOptions
 
 if TYPE_CHECKING:
     from forefetch.training.learning import TrainingRun
 
-Memory = Annotated[str, Parameter(help="The memory to stay within; what does not fit goes to TMPDIR.")]
 
-_Patterns = Annotated[tuple[str, ...], Parameter(negative="", show_default=False, group="Safety")]
-_DEFAULT = TrainSettings()
-
-
-def train(
-    logs: Logs,
-    /,
-    *,
-    out: Path,
-    update: Annotated[bool, Parameter(negative="")] = False,
-    half_life: str = str(_DEFAULT.half_life),
-    cluster: str | None = None,
-    memory: Memory = str(_DEFAULT.memory),
-    keep_bots: KeepBots = False,
-    by_behaviour: bool = True,
-    prune: Annotated[bool, Parameter(group="Limits")] = True,
-    max_urls: Annotated[int, Parameter(group="Limits")] = _DEFAULT.max_urls,
-    max_counts: Annotated[int, Parameter(group="Limits")] = _DEFAULT.max_counts,
-    max_age: Annotated[str, Parameter(group="Limits")] = str(_DEFAULT.max_age),
-    deny: _Patterns = (),
-    undeny: _Patterns = (),
-    as_json: JsonFlag = False,
-    reading: ReadFlags = DEFAULT_READING,
-) -> None:
-    """Build or update a model, from logs of any size.
-
-    Args:
-        out: The model file.
-        update: Add to the model the lines that it has not counted yet.
-        half_life: In an update, the time over which old counts halve, or off.
-        cluster: The address of a Dask scheduler, or local to start workers here.
-        by_behaviour: Tell bots and prefetches by what they do, besides what they say.
-        prune: Keep the model within these limits.
-        max_urls: The most URLs to keep; the least requested go.
-        max_counts: The most rows in each table of counts; the smallest go.
-        max_age: In an update, how long a URL stays after its last success.
-        deny: Never fetch ahead or publish URLs that match this regular expression. The model keeps it.
-        undeny: Take this pattern off the model's deny list.
-    """
+@command
+def train(logs: Logs, /, options: TrainOptions, *, as_json: JsonFlag = False) -> None:
+    """Build or update a model, from logs of any size."""
     from forefetch.training.run import train_counted
 
-    settings = TrainSettings(
-        keep_bots=keep_bots,
-        by_behaviour=by_behaviour,
-        memory=memory,
-        half_life=half_life,
-        prune=prune,
-        max_urls=max_urls,
-        max_counts=max_counts,
-        max_age=max_age,
-    )
     with showing_progress() as progress:
-        run = train_counted(
-            logs,
-            out,
-            settings,
-            update=update,
-            cluster=cluster,
-            deny=deny,
-            undeny=undeny,
-            progress=progress,
-            **reading.options(),
-        )
+        run = train_counted(logs, replace(options, progress=progress))
+    out, update = Path(options.out or ""), bool(options.update)
     summary = _summary(run, out)
     if as_json:
         print_json(summary)

@@ -1,20 +1,20 @@
 """`measure`: how much faster pages are with the rules, from the timing beacons in a log."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 import polars as pl
 
-from forefetch.calls import checked
+from forefetch.calls import taking
 from forefetch.experiment.beacons import BeaconCollector, period_of
 from forefetch.experiment.comparison import Comparison, compare
 from forefetch.experiment.influence import METRICS, limited
 from forefetch.experiment.result import METRIC_COLUMNS, ROUTE_COLUMNS, Group, Measurement
 from forefetch.experiment.verdict import FEWEST_VISITORS, NO_EXPERIMENT, concluded
 from forefetch.logs.io.background import ahead
-from forefetch.logs.options import ReadKeywords
 from forefetch.logs.reading import LogInput, as_table, batches
+from forefetch.options import MeasureOptions
 from forefetch.traffic.routes.tree import RouteTree
 from forefetch.traffic.safety.url_rules import holds_secret
 from forefetch.units import share
@@ -23,26 +23,18 @@ _MOST_ROUTES = 20
 _MISMATCH_SIGMAS = 3.29  # by chance, one experiment in a thousand
 
 
-@checked
-def measure(
-    log: LogInput,
-    *,
-    control: str | float | None = None,
-    keep_bots: bool = False,
-    progress: Callable[[int, int | None], None] | None = None,
-    **reading: Unpack[ReadKeywords],
-) -> Measurement:
+@taking(MeasureOptions)
+def measure(log: LogInput, options: MeasureOptions) -> Measurement:
     """Compare the visitors who had browser rules with the control group of `export(control=...)`.
 
-    `control` is the share that was set, if the beacons do not say. `keep_bots` counts headless browsers too.
-    Logs of any size are read in bounded memory; `progress` and the reading options are those of `parse`.
+    Logs of any size are read in bounded memory.
     """
-    expected = None if control is None else share(control)
-    collector = BeaconCollector(keep_bots)
+    expected = None if options.control is None else share(options.control)
+    collector = BeaconCollector(options.keep_bots)
     if isinstance(log, pl.DataFrame):
-        collector.add(as_table(log, **reading))
+        collector.add(as_table(log, **options.reading()))
     else:
-        for batch in ahead(batches(log, progress=progress, **reading)):
+        for batch in ahead(batches(log, progress=options.progress, **options.reading())):
             collector.add(batch)
     return measurement_of(collector, expected)
 

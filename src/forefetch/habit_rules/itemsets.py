@@ -13,9 +13,9 @@ from forefetch.habit_rules.miners import find_frequent, find_maximal
 from forefetch.habit_rules.search import Found, Search
 from forefetch.habit_rules.settings import ROUNDING, HabitSettings
 from forefetch.habit_rules.windows import Windows, by_popularity, sorted_pairs
+from forefetch.options import HabitOptions
 
 KINDS = pl.Enum(["habit", "interest", "once", "faded"])  # in the order of the search's codes
-MAX_SETS = 100_000  # per visitor
 MAX_TOTAL_SETS = 10_000_000
 SETS_PER_GROUP, SETS_PER_REQUEST = 16_384, 16  # the lesser gives a first guess at the result's size
 
@@ -60,7 +60,7 @@ def mine(
     windows: Windows,
     settings: HabitSettings,
     max_size: int | None = 3,
-    max_sets: int = MAX_SETS,
+    max_sets: int = HabitOptions.max_sets,
     repeated_only: bool = False,
 ) -> Itemsets:
     """Each group's sets of up to `max_size` items, or, when that is None, its maximal sets.

@@ -2,23 +2,22 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Unpack
 
 import numpy as np
 import polars as pl
 
-from forefetch.calls import checked
-from forefetch.errors import ForefetchError, UsageError
-from forefetch.habit_rules.itemsets import MAX_SETS, mine
+from forefetch.calls import taking
+from forefetch.errors import ForefetchError
+from forefetch.habit_rules.itemsets import mine
 from forefetch.habit_rules.rules import rules_of
-from forefetch.habit_rules.settings import DEFAULTS, HabitSettings
+from forefetch.habit_rules.settings import HabitSettings
 from forefetch.habit_rules.trends import SITE_SUPPORT, site_decay
 from forefetch.habit_rules.tuning import DECAYS, SUPPORTS, WINDOWS, Tuning, tune_habits
 from forefetch.habit_rules.windows import Windows, windows_of
-from forefetch.logs.options import ReadKeywords
-from forefetch.logs.reading import LogInput, as_table
-from forefetch.traffic.dataset import Objects, Traffic
-from forefetch.traffic.prepare import prepare
+from forefetch.logs.reading import LogInput
+from forefetch.options import HabitOptions
+from forefetch.traffic.dataset import Traffic
+from forefetch.traffic.prepare import traffic_of
 from forefetch.traffic.split import split
 from forefetch.units import share
 
@@ -40,61 +39,20 @@ class HabitListing:
     tuning: Tuning | None = None
 
 
-@dataclass(frozen=True)
-class _View:
-    """Which sets and rules are listed."""
-
-    max_size: int | None  # None for maximal sets
-    max_sets: int
-    min_confidence: float
-
-
-@checked
-def habits(
-    log: LogInput,
-    *,
-    visitor: str | None = None,
-    pooled: bool = False,
-    top: int | None = None,
-    window: str | float | None = None,
-    decay: str | float | None = None,
-    min_support: str | float | None = None,
-    min_confidence: str | float = 0.5,
-    min_windows: int = DEFAULTS.min_windows,
-    max_size: int | None = None,
-    maximal: bool = False,
-    max_sets: int = MAX_SETS,
-    age_idle: bool = False,
-    drop_dynamic: bool = False,
-    tune: bool = False,
-    train: str | float = 0.8,
-    objects: Objects = "pages",
-    keep_bots: bool = False,
-    **reading: Unpack[ReadKeywords],
-) -> HabitListing:
+@taking(HabitOptions)
+def habits(log: LogInput, options: HabitOptions) -> HabitListing:
     """Mine weighted association rules for every visitor, one `visitor`, the `top` busiest, or all `pooled`.
 
-    By default windows last 5 minutes, the decay is 0.9, and sets of up to 3 URLs need 20% support. When
-    pooled, weights halve over a tenth of the log and sets need 1%. `tune` learns whichever of `window`,
-    `decay` and `min_support` is not given, from the first `train` of the requests.
-
-    `maximal` lists only the largest sets of each label, whatever their size. A visitor with more than
-    `max_sets` sets keeps the sizes that fit. `age_idle` lets windows without requests age the weights, and
-    `drop_dynamic` leaves out scripts and URLs with a query.
-    The reading options are those of `read`.
+    When pooled, weights by default halve over a tenth of the log.
     """
-    settings = HabitSettings(min_windows=min_windows, age_idle=age_idle).given(window, decay, min_support)
-    _check_positive({"--top": top, "--max-size": max_size, "--max-sets": max_sets})
-    if maximal and max_size is not None:
-        raise UsageError("Maximal sets are listed at any size; give --maximal or --max-size, not both.")
-    if pooled and (tune or visitor is not None):
-        raise UsageError("--pooled mines all visitors as one, so it goes with neither --visitor nor --tune.")
-    view = _View(None if maximal else max_size or DEFAULT_MAX_SIZE, max_sets, share(min_confidence))
-    traffic = _traffic(as_table(log, **reading), objects, keep_bots, drop_dynamic)
+    window, decay, min_support = options.window, options.decay, options.min_support
+    settings = HabitSettings(min_windows=options.min_windows, age_idle=options.age_idle)
+    settings, min_confidence = settings.given(window, decay, min_support), share(options.min_confidence)
+    traffic = _traffic(log, options)
     tuning = None
-    if tune:
+    if options.tune:
         tuning = tune_habits(
-            split(traffic, train),
+            split(traffic, options.train),
             settings,
             WINDOWS if window is None else [settings.window],
             DECAYS if decay is None else [settings.decay],
@@ -102,26 +60,23 @@ def habits(
         )
         settings = tuning.settings
     windows = windows_of(traffic.requests, settings.window)
-    if pooled:
+    if options.pooled:
         windows = windows.pooled()
-        suited = replace(settings, decay=site_decay(windows, age_idle), min_support=SITE_SUPPORT)
+        suited = replace(settings, decay=site_decay(windows, options.age_idle), min_support=SITE_SUPPORT)
         settings = suited.given(None, decay, min_support)
-    everyone = _site_name(windows) if pooled else _visitor_names(traffic, windows)
-    chosen = _most_active(everyone if visitor is None else _named(everyone, visitor), settings, top)
-    return replace(_listing(chosen, windows, traffic.items["url"], settings, view), tuning=tuning)
+    visitors = _site_name(windows) if options.pooled else _visitor_names(traffic, windows)
+    if options.visitor is not None:
+        visitors = _named(visitors, options.visitor)
+    visitors = _most_active(visitors, settings, options.top)
+    listing = _listing(visitors, windows, traffic.items["url"], settings, options, min_confidence)
+    return replace(listing, tuning=tuning)
 
 
-def _check_positive(options: dict[str, int | None]) -> None:
-    for name, value in options.items():
-        if value is not None and value < 1:
-            raise UsageError(f"{name} must be at least 1.")
-
-
-def _traffic(log: LogInput, objects: Objects, keep_bots: bool, drop_dynamic: bool) -> Traffic:
-    traffic = prepare(log, keep_bots=keep_bots).only(objects).not_empty()
+def _traffic(log: LogInput, options: HabitOptions) -> Traffic:
+    traffic = traffic_of(log, options).not_empty()
     if not traffic.timed:
         raise ForefetchError("Habits need the time of each request, and a clickstream has none.")
-    traffic = _without_dynamic_pages(traffic) if drop_dynamic else traffic
+    traffic = _without_dynamic_pages(traffic) if options.drop_dynamic else traffic
     if traffic.requests.is_empty():
         raise ForefetchError("Every request is for a dynamic page, so --drop-dynamic leaves none.")
     return traffic
@@ -174,18 +129,24 @@ def _most_active(visitors: pl.DataFrame, settings: HabitSettings, top: int | Non
 
 
 def _listing(
-    visitors: pl.DataFrame, windows: Windows, urls: pl.Series, settings: HabitSettings, view: _View
+    visitors: pl.DataFrame,
+    windows: Windows,
+    urls: pl.Series,
+    settings: HabitSettings,
+    options: HabitOptions,
+    min_confidence: float,
 ) -> HabitListing:
     windows, urls = _alphabetical(windows.select(np.isin(windows.owner, visitors["owner"].to_numpy())), urls)
-    found = mine(windows, settings, view.max_size, view.max_sets)
+    max_size, max_sets = None if options.maximal else options.max_size or DEFAULT_MAX_SIZE, options.max_sets
+    found = mine(windows, settings, max_size, max_sets)
     sets = ruling = found.frame()
     limited = found.limited
-    if view.max_size is None:
+    if options.maximal:
         # Maximal sets lack the subsets that confidence needs, so this view has the paper's rules: URL -> URL.
-        pairs = mine(windows, settings, 2, view.max_sets, repeated_only=True)
+        pairs = mine(windows, settings, 2, max_sets, repeated_only=True)
         ruling = pairs.frame()
-        _warn_of_limit(visitors, dict.fromkeys(pairs.limited, "no rules are listed"), view.max_sets)
-    _warn_of_limit(visitors, {owner: _what_fits(size) for owner, size in limited.items()}, view.max_sets)
+        _warn_of_limit(visitors, dict.fromkeys(pairs.limited, "no rules are listed"), max_sets)
+    _warn_of_limit(visitors, {owner: _what_fits(size) for owner, size in limited.items()}, max_sets)
     order = visitors.select("owner", "visitor").with_row_index("rank")
     sets = _named_sets(sets.join(order, on="owner"), urls)
     size_reached = pl.col("owner").replace_strict(limited, default=None, return_dtype=pl.Int64)
@@ -194,7 +155,7 @@ def _listing(
         visitors.with_columns(limited_to_size=size_reached).drop("owner"),
         itemsets=sets.filter(pl.col("kind") != "faded"),
         faded=sets.filter(kind="faded").drop("kind"),
-        rules=_named_rules(rules_of(ruling, view.min_confidence).join(order, on="owner"), urls),
+        rules=_named_rules(rules_of(ruling, min_confidence).join(order, on="owner"), urls),
     )
 
 

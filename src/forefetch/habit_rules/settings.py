@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from forefetch.errors import UsageError
+from forefetch.options import HabitOptions
 from forefetch.units import seconds, share
 
 # A support that equals the threshold is frequent, however the two were rounded.
@@ -18,8 +19,8 @@ class HabitSettings:
     window: float = 300.0  # seconds
     decay: float = 0.9  # the paper's hWeight; 1 gives plain rules
     min_support: float = 0.2  # a share of the sum of all weights
-    min_windows: int = 3  # a visitor with fewer has no habits
-    age_idle: bool = False  # whether windows without requests age the weights too
+    min_windows: int = HabitOptions.min_windows
+    age_idle: bool = HabitOptions.age_idle
 
     def __post_init__(self) -> None:
         if not self.window >= SHORTEST_WINDOW:

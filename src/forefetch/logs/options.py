@@ -1,10 +1,10 @@
-"""The options of every call that reads logs, checked once."""
+"""The reading options, checked and converted to the form that the readers use."""
 
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import TypedDict, Unpack
+from typing import Any
 
 import polars as pl
 
@@ -12,6 +12,7 @@ from forefetch.calls import check_keywords
 from forefetch.errors import ForefetchError, UsageError
 from forefetch.logs.parsing.field_names import ROLES
 from forefetch.logs.parsing.times import DATE_ORDERS, FIXED_ZONE, TimeReader
+from forefetch.options import LogOptions
 from forefetch.units import seconds
 
 
@@ -28,38 +29,24 @@ class ReadOptions:
     time_format: str | None
 
 
-class ReadKeywords(TypedDict, total=False):
-    """The reading options, which every call that takes a log has. `read` describes them."""
-
-    format: str | None
-    field: Mapping[str, str] | Iterable[str] | str | None
-    since: str | date | None
-    until: str | date | None
-    host: str | None
-    include: Iterable[str] | str | None
-    exclude: Iterable[str] | str | None
-    timezone: str | None
-    time_format: str | None
-
-
-def read_options(**given: Unpack[ReadKeywords]) -> ReadOptions:
+def read_options(**keywords: Any) -> ReadOptions:
     """Check the reading options, and convert them to the form that the readers use."""
-    check_keywords("Reading", given, ReadKeywords.__annotations__)
-    zone = _zone(given.get("timezone") or "UTC")
-    since, until, host = given.get("since"), given.get("until"), given.get("host")
-    start, end = _moment("--since", since, zone), _moment("--until", until, zone)
+    check_keywords("Reading", keywords, LogOptions.__annotations__)
+    given = LogOptions(**keywords)
+    zone = _zone(given.timezone or "UTC")
+    start, end = _moment("--since", given.since, zone), _moment("--until", given.until, zone)
     if start and end and start >= end:
-        raise UsageError(f"--since {since} is not before --until {until}.")
+        raise UsageError(f"--since {given.since} is not before --until {given.until}.")
     return ReadOptions(
-        format=given.get("format"),
-        fields=_fields(given.get("field") or ()),
+        format=given.format,
+        fields=_fields(given.field or ()),
         since=start,
         until=end,
-        host=host and host.lower().strip().split("://")[-1].split("/")[0],
-        include=_patterns(given.get("include")),
-        exclude=_patterns(given.get("exclude")),
+        host=given.host and given.host.lower().strip().split("://")[-1].split("/")[0],
+        include=_patterns(given.include),
+        exclude=_patterns(given.exclude),
         timezone=zone,
-        time_format=checked_time_format(given.get("time_format")),
+        time_format=checked_time_format(given.time_format),
     )
 
 

@@ -1,12 +1,11 @@
 """Logs into the request table: the calls that everything else starts from."""
 
-import os
 from collections.abc import Generator, Iterator
-from typing import Any, Unpack
+from typing import Any
 
 import polars as pl
 
-from forefetch.calls import checked
+from forefetch.calls import taking
 from forefetch.errors import ForefetchError, UsageError
 from forefetch.logs.accounting import ParsedLog
 from forefetch.logs.file_reader import FileReader
@@ -15,11 +14,12 @@ from forefetch.logs.formats.parquet import table_fields
 from forefetch.logs.formats.registry import candidates
 from forefetch.logs.io.background import ahead
 from forefetch.logs.io.sources import STANDARD_INPUT, Source, find_files, is_remote
-from forefetch.logs.options import ReadKeywords, ReadOptions, read_options
+from forefetch.logs.options import ReadOptions, read_options
 from forefetch.logs.parsing.field_names import TIME_ROLES, role_of
 from forefetch.logs.parsing.field_typer import FieldTyper
 from forefetch.logs.stream import Progress, ReaderFactory, stream
 from forefetch.logs.table import SCHEMA
+from forefetch.options import ParseOptions, ReadingWithProgress
 
 __all__ = [
     "LogInput",
@@ -36,21 +36,14 @@ __all__ = [
 LogInput = pl.DataFrame | Source
 
 
-@checked
-def read(source: Source, **reading: Unpack[ReadKeywords]) -> pl.DataFrame:
+@taking(ReadingWithProgress)
+def read(source: Source, options: ReadingWithProgress) -> pl.DataFrame:
     """Read logs into one table with a row for each request: the oldest file first, each in its own order.
 
-    `source` is a file, folder, glob, fsspec URL or "-", or a list of them. The reading options:
-
-    - `format`: a format's name, or an Apache LogFormat or nginx log_format string; detected by default.
-    - `field`: the log's own names for columns, as in `{"url": "request.path"}`.
-    - `since`, `until`: a datetime, a string such as "2024-05-01T12:00", or an age such as "7d".
-    - `host`: the one site to keep; chosen by referrer where the log names no host.
-    - `include`, `exclude`: regular expressions that are searched for in the URL.
-    - `timezone`: the zone of times that name none, "UTC" by default.
-    - `time_format`: a strftime format, or "dmy" or "mdy" for dates such as 01/02/2024.
+    `source` is a file, folder, glob, fsspec URL or "-", or a list of them. `field` may be a dict, as in
+    `{"url": "request.path"}`, and `since` and `until` may be datetimes.
     """
-    return read_counted(source, **reading)[0]
+    return read_counted(source, **vars(options))[0]
 
 
 def read_counted(source: Source, **options: Any) -> tuple[pl.DataFrame, ParsedLog]:
@@ -74,32 +67,22 @@ def batches(
     return stream(find_files(source), checked, account or ParsedLog(), progress, reader_for)
 
 
-@checked
-def parse(
-    source: Source,
-    out: str | os.PathLike[str] | None = None,
-    *,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadKeywords],
-) -> ParsedLog:
-    """Account for every line of the logs and, in bounded memory, write their table to `out`.
-
-    `out` ends in .parquet, .csv or .jsonl. `progress` is called with the bytes read and their total.
-    The reading options are those of `read`.
-    """
+@taking(ParseOptions)
+def parse(source: Source, options: ParseOptions) -> ParsedLog:
+    """Account for every line of the logs and, in bounded memory, write their table to `out`."""
     from forefetch.logs.io.writing import write_batches
 
     account = ParsedLog()
-    table = batches(source, account, progress=progress, **reading)
-    if out is None:
+    table = batches(source, account, progress=options.progress, **options.reading())
+    if options.out is None:
         for _ in table:
             pass
     else:
-        write_batches(ahead(table), out, local_inputs(source))
+        write_batches(ahead(table), options.out, local_inputs(source))
     return account
 
 
-def as_table(log: LogInput, **reading: Unpack[ReadKeywords]) -> pl.DataFrame:
+def as_table(log: LogInput, progress: Progress | None = None, **reading: Any) -> pl.DataFrame:
     """The requests that the reading options keep, from logs or from a frame with the usual column names."""
     if isinstance(log, pl.DataFrame):
         options, account = read_options(**reading), ParsedLog()
@@ -107,12 +90,7 @@ def as_table(log: LogInput, **reading: Unpack[ReadKeywords]) -> pl.DataFrame:
             raise UsageError("'format' applies to log files, and not to a frame.")
         table = filtered_table(_typed(log, options), options, account)
     else:
-        table, account = read_counted(log, **reading)
-    return unless_all_filtered(table, account)
-
-
-def unless_all_filtered(table: pl.DataFrame, account: ParsedLog) -> pl.DataFrame:
-    """The table; but an error that says where the lines went, if the filters left none."""
+        table, account = read_counted(log, progress=progress, **reading)
     if table.is_empty() and account.skipped:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in account.skipped.items())
         raise ForefetchError(f"The filters leave no requests (skipped: {counts}).")

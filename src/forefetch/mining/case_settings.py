@@ -5,25 +5,14 @@ from dataclasses import dataclass
 from forefetch import units
 from forefetch.errors import UsageError
 from forefetch.mining.cases import MAX_LENGTH, CaseShape, Window
+from forefetch.options import CaseOptions
 
 MAX_SOLUTIONS = 16
 
 
-@dataclass(frozen=True)
-class CaseSettings:
-    """Which cases are mined and kept. The defaults are the paper's."""
-
-    length: str | int = "1-5"
-    """Requests in a problem description: one length, or a range."""
-    window: str | int = 1
-    """The prediction window: a number of requests, or a time such as 30s."""
-    min_support: str | float = 10
-    """Occurrences that a case needs: a count, or a share of the training requests such as 2%."""
-    min_confidence: str | float = "10%"
-    sets: bool = False
-    """Match any subset of the latest requests in any order, rather than the string that ends them."""
-    solutions: int = 1
-    """Pages in a solution, which is right when any of them comes."""
+@dataclass(frozen=True, kw_only=True)
+class CaseSettings(CaseOptions):
+    """The options that shape cases, checked, and as the numbers that the miner needs."""
 
     def __post_init__(self) -> None:
         self.shape(), self.support(1), self.confidence()

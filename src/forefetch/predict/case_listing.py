@@ -1,16 +1,15 @@
 """The case base as a table that people can read."""
 
-from typing import Literal, Unpack
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.calls import checked
+from forefetch.calls import taking, values_of
 from forefetch.compiled import as_int, tight_kernel
 from forefetch.errors import ForefetchError
-from forefetch.logs.options import ReadKeywords
-from forefetch.logs.reading import LogInput, as_table
+from forefetch.logs.reading import LogInput
 from forefetch.mining.case_settings import CaseSettings
 from forefetch.mining.cases import MAX_LENGTH, CaseShape, arrivals, describe, problem_buffer
 from forefetch.mining.contexts import ANY_KEY
@@ -21,44 +20,36 @@ from forefetch.mining.recent_requests import RecentRequests, advance
 from forefetch.mining.stream import by_visitor, events_of, without_crawlers
 from forefetch.mining.url_traits import Traits, named, traits_of
 from forefetch.mining.variable_cases.counts import VariableCounts
+from forefetch.options import CaseListOptions, CaseOptions
 from forefetch.traffic.dataset import Traffic
-from forefetch.traffic.prepare import prepare
+from forefetch.traffic.prepare import traffic_of
 
 _MATCH = np.dtype([("context", "u8"), ("row", "i8"), ("members", "i4"), ("length", "i4")])
 _CHUNK = 1 << 16
 
 
-@checked
-def cases(
-    log: LogInput,
-    *,
-    length: str | int = "1-5",
-    window: str | int = 1,
-    min_support: str | float = 10,
-    min_confidence: str | float = "10%",
-    sets: bool = False,
-    solutions: int = 1,
-    objects: Literal["pages", "all"] = "pages",
-    keep_bots: bool = False,
-    containing: str | None = None,
-    variables: bool = False,
-    **reading: Unpack[ReadKeywords],
-) -> pl.DataFrame:
+@taking(CaseListOptions)
+def cases(log: LogInput, options: CaseListOptions) -> pl.DataFrame:
     """Mine cases: after the URLs in `problem`, one of those in `solution` comes within the window.
 
     `count` is how often that happened, `support` its share of all requests, and `confidence` its share
     of the times that the problem occurred and the visit went on. The most frequent come first, and the
-    default case, whose problem is empty, last. `containing` keeps cases with that text in one of their URLs.
-    `variables` lists the cases with variables instead, such as `/article/:id` to `/article/:id/pdf`; of the
-    options that shape cases, only the two thresholds apply to them.
-    The reading options are those of `read`.
+    default case, whose problem is empty, last.
     """
-    rules = CaseSettings(length, window, min_support, min_confidence, sets, solutions)
-    traffic = prepare(as_table(log, **reading), keep_bots=keep_bots).only(objects)
-    return mentioning((list_variable_cases if variables else list_cases)(traffic, rules), containing)
+    (found,) = mine_cases(log, options, list_variable_cases if options.variables else list_cases)
+    return found
 
 
-def mentioning(found: pl.DataFrame, containing: str | None) -> pl.DataFrame:
+def mine_cases(
+    log: LogInput, options: CaseListOptions, *listings: Callable[[Traffic, CaseSettings], pl.DataFrame]
+) -> list[pl.DataFrame]:
+    """Each of the listings, from one reading of the log."""
+    rules = CaseSettings(**values_of(options, CaseOptions))
+    traffic = traffic_of(log, options)
+    return [_mentioning(listing(traffic, rules), options.containing) for listing in listings]
+
+
+def _mentioning(found: pl.DataFrame, containing: str | None) -> pl.DataFrame:
     if containing is None:
         return found
     mentions = pl.element().str.contains(containing, literal=True)

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Unpack
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.calls import checked
+from forefetch.calls import taking, values_of
 from forefetch.errors import ForefetchError
-from forefetch.logs.options import ReadKeywords
-from forefetch.logs.reading import LogInput, as_table
+from forefetch.logs.reading import LogInput
 from forefetch.mining.case_settings import CaseSettings
 from forefetch.mining.cases import arrivals
 from forefetch.mining.events import SAME_VISIT, Events
@@ -19,6 +18,7 @@ from forefetch.mining.forecast import FALLBACK, Predictor
 from forefetch.mining.stream import by_visitor, events_of
 from forefetch.mining.url_traits import named
 from forefetch.mining.variable_cases.counts import visitor_keys
+from forefetch.options import CaseOptions, EvaluateOptions
 from forefetch.predict.blend.online_fitting import OnlineFitter
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.custom import PlainPredictor
@@ -27,7 +27,7 @@ from forefetch.predict.scoring import calibration_error, paired_interval
 from forefetch.predict.training_data import TrainingPart
 from forefetch.predict.variables.catalog import LogCatalog
 from forefetch.predict.variables.predictor import WithVariables
-from forefetch.traffic.prepare import prepare
+from forefetch.traffic.prepare import traffic_of
 from forefetch.traffic.split import Split, split
 
 _SHOWN, _RANKED = 5, 20
@@ -62,38 +62,18 @@ class Evaluation:
         return pl.DataFrame({"actual": self._urls.gather(self._actual), "predicted": predicted.to_struct()})
 
 
-@checked
-def evaluate(
-    log: LogInput,
-    predictors: str | Sequence[str | PlainPredictor] | None = None,
-    *,
-    objects: Literal["pages", "all"] = "pages",
-    keep_bots: bool = False,
-    train: str | float = 0.8,
-    test: str | float | None = None,
-    window: str | int = 1,
-    length: str | int = "1-5",
-    min_support: str | float = 10,
-    min_confidence: str | float = "10%",
-    sets: bool = False,
-    solutions: int = 1,
-    learn: bool = False,
-    **reading: Unpack[ReadKeywords],
-) -> Evaluation:
+@taking(EvaluateOptions)
+def evaluate(log: LogInput, options: EvaluateOptions) -> Evaluation:
     """Train on the start of a log, and score each predictor's guesses on what follows.
 
-    `predictors` holds names, or objects with `fit` and `predict`; by default, every built-in one.
-    `train` and `test` are counts of requests or shares. A guess is right anywhere inside `window`.
-    The options from `window` to `solutions` shape the paper's cases, as in `cases`.
-    With `learn`, the site-wide counts go on growing during the test, and `blend` is refitted as it is live.
-    The reading options are those of `read`.
+    `predictors` may also hold objects with `fit` and `predict`. A guess is right anywhere inside `window`.
     """
-    rules = CaseSettings(length, window, min_support, min_confidence, sets, solutions)
-    chosen = [predictors] if isinstance(predictors, str) else list(predictors or PREDICTORS)
+    rules, given = CaseSettings(**values_of(options, CaseOptions)), options.predictors
+    chosen = [given] if isinstance(given, str) else list(given or PREDICTORS)
     for predictor in chosen:
         name_of(predictor)
-    parts = split(prepare(as_table(log, **reading), keep_bots=keep_bots).only(objects), train, test)
-    return score(parts, TrainingPart(parts.train, rules, learn, wide=True), chosen)
+    parts = split(traffic_of(log, options), options.train, options.test)
+    return score(parts, TrainingPart(parts.train, rules, options.learn, wide=True), chosen)
 
 
 class _TestSet(NamedTuple):

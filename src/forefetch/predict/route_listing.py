@@ -1,31 +1,25 @@
 """`routes`: a site's routes with their verdicts, or the verdict on given URLs."""
 
-import os
-from collections.abc import Sequence
 from urllib.parse import quote
 
 import polars as pl
 
-from forefetch.calls import checked
+from forefetch.calls import taking
 from forefetch.errors import UsageError
+from forefetch.files import PathLike
+from forefetch.options import RouteListOptions
 from forefetch.predict.model import Model
 from forefetch.predict.model_file import site_of
 from forefetch.predict.site import Site
 from forefetch.traffic.safety.judgement import JudgedSite
-from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.traffic.urls import host_of, target_of
 
 _AS_BROWSERS_SEND = bytes(range(33, 127)).translate(None, b'"<>')
 _REQUESTS = pl.col("requests")
 
 
-@checked
-def routes(
-    model: Model | str | os.PathLike[str],
-    urls: str | Sequence[str] | None = None,
-    *,
-    safety: SafetyRules | None = None,
-) -> pl.DataFrame:
+@taking(RouteListOptions)
+def routes(model: Model | PathLike, options: RouteListOptions) -> pl.DataFrame:
     """List the routes of a model's site, busiest first, with whether browsers may fetch their links early.
 
     Gives `pattern`, `urls`, `requests`, `verdict` (safe or excluded), `reason` (null if safe), the mean
@@ -33,8 +27,8 @@ def routes(
     and private names are shown as …. With `urls`, there is a row for each `url`, requested before or not:
     its route, or nulls if it has none, and the verdict on that URL.
     """
-    site = site_of(model)
-    judged = site.judged(safety)
+    site, urls = site_of(model), options.urls
+    judged = site.judged(options.safety)
     if urls is None:
         return listing_of(judged)
     given = pl.Series("url", [urls] if isinstance(urls, str) else list(urls), pl.String)

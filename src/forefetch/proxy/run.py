@@ -6,67 +6,32 @@ import os
 import signal
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from typing import Any
 
 from forefetch.cache.settings import PolicySettings
-from forefetch.calls import checked
+from forefetch.calls import taking, values_of
+from forefetch.options import SafetyRules
 from forefetch.proxy.server import Proxy
-from forefetch.proxy.settings import ProxySettings
-from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.proxy.settings import ProxyOptions, ProxySettings, ServeOptions
 
 
-@checked
-def serve(
-    origin: str,
-    *,
-    listen: str = ProxySettings.listen,
-    admin: str | None = ProxySettings.admin,
-    model: str | os.PathLike[str] | None = ProxySettings.model,
-    save_every: str | float = ProxySettings.save_every,
-    cache_size: str | float = ProxySettings.cache_size,
-    max_object: str | float = ProxySettings.max_object,
-    policy: str = ProxySettings.policy,
-    settings: PolicySettings | None = None,
-    safety: SafetyRules | None = None,
-    keep_bots: bool = ProxySettings.keep_bots,
-    max_urls: int = ProxySettings.max_urls,
-    max_visitors: int = ProxySettings.max_visitors,
-    prefetch_connections: int = ProxySettings.prefetch_connections,
-    speculation_rules: bool = ProxySettings.speculation_rules,
-    control: str | float = ProxySettings.control,
-    origin_host: str | None = ProxySettings.origin_host,
-    trusted_proxies: Sequence[str] = ProxySettings.trusted_proxies,
-    anonymous_cookies: Sequence[str] = ProxySettings.anonymous_cookies,
-    default_ttl: str | float = ProxySettings.default_ttl,
-    reload_after: str | float | None = ProxySettings.reload_after,
-    stale_if_error: str | float = ProxySettings.stale_if_error,
-    access_log: str | os.PathLike[str] | None = ProxySettings.access_log,
-    origin_timeout: str | float = ProxySettings.origin_timeout,
-    client_timeout: str | float = ProxySettings.client_timeout,
-    shutdown_timeout: str | float = ProxySettings.shutdown_timeout,
-    max_connections: int = ProxySettings.max_connections,
-    stop: threading.Event | None = None,
-    clock: Callable[[], float] = time.time,
-) -> None:
+@taking(ServeOptions)
+def serve(origin: str, options: ServeOptions) -> None:
     """Run a caching reverse proxy in front of `origin`, which learns from its traffic and prefetches.
 
-    It starts from the file `model` if that exists, and saves to it. `settings` and `safety` are as in
-    `simulate`; `ProxySettings` describes the other options. The call returns after a graceful shutdown: on
-    SIGINT or SIGTERM if it was made in the main thread, or when `stop` is set; SIGHUP only saves.
-    `clock` gives the time of day, for replays and tests.
+    The call returns after a graceful shutdown: on SIGINT or SIGTERM if it was made in the main thread, or
+    when `stop` is set; SIGHUP only saves.
     """
-    given: dict[str, Any] = locals() | {
-        "policy_settings": settings or PolicySettings(),
-        "safety": safety or SafetyRules(),
-        "model": model and os.fspath(model),
+    given: dict[str, Any] = values_of(options, ProxyOptions) | {
+        "model": options.model and os.fspath(options.model)
     }
-    chosen = ProxySettings(**{field.name: given[field.name] for field in fields(ProxySettings)})
+    chosen = ProxySettings(
+        origin, options.settings or PolicySettings(), options.safety or SafetyRules(), **given
+    )
     with asyncio.Runner(loop_factory=_new_loop) as runner, _rare_collections():
-        runner.run(_run(Proxy(chosen, clock), stop or threading.Event()))
+        runner.run(_run(Proxy(chosen, options.clock), options.stop or threading.Event()))
 
 
 async def _run(proxy: Proxy, stop: threading.Event) -> None:

@@ -1,66 +1,97 @@
 """Everything that can be set about the proxy, checked before anything starts."""
 
 import ipaddress
-import os
 import re
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
 from forefetch.browser.rules.options import control_share
 from forefetch.cache.settings import PolicySettings
+from forefetch.calls import PYTHON_ONLY, Flag
 from forefetch.errors import UsageError
+from forefetch.files import PathLike
 from forefetch.http.strangers import Strangers
+from forefetch.options import CookieOption, SafetyOption, SafetyRules
 from forefetch.service.ports import socket_address
-from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.units import byte_size, is_percentage, seconds
 
+_LIMIT = Flag(heading="Limits")
 
-@dataclass(frozen=True)
-class ProxySettings:
+
+@dataclass(frozen=True, kw_only=True)
+class ProxyOptions(CookieOption):
     """Sizes are bytes or text such as "64MB"; durations are seconds or text such as "5m"."""
 
-    origin: str
-    """The one server behind the proxy, as http://HOST:PORT or https://HOST."""
     listen: str = "127.0.0.1:8080"
-    admin: str | None = None
-    """Where health, metrics, purge and status are served, or "off". By default port 9180, if it is free."""
-    model: str | os.PathLike[str] | None = None
+    """The address and port for clients."""
+    model: PathLike | None = None
     """A model file to start from if it exists, and to save to."""
-    save_every: str | float = "10m"
-    """With 0, the model file is only read."""
     cache_size: str | float = "256MB"
-    max_object: str | float = "32MB"
+    """Memory for stored responses."""
     policy: str = "forefetch"
-    policy_settings: PolicySettings = field(default_factory=PolicySettings)
-    safety: SafetyRules = field(default_factory=SafetyRules)
-    keep_bots: bool = False
-    max_urls: int = 50_000
-    max_visitors: int = 10_000
-    prefetch_connections: int = 8
-    """No prefetch starts while this many requests, of any kind, are waiting for the origin."""
-    speculation_rules: bool = False
-    """Point HTML responses to the browser rules that `export` would write for the model."""
-    control: str | float = "0"
-    """The share of visitors, such as 10%, who get none of those rules, for `measure` to compare."""
+    """Any policy that simulate knows."""
+    admin: str | None = None
+    """The address for status, health, metrics and purge, or off. By default 127.0.0.1:9180, if free."""
+    access_log: PathLike | None = None
+    """A file to append to, or - for standard output."""
+    trusted_proxies: Annotated[Sequence[str], Flag("trusted_proxy")] = ()
+    """An address or network whose X-Forwarded fields are believed."""
     origin_host: str | None = None
     """The Host to send to the origin, in place of the client's."""
-    trusted_proxies: Sequence[str] = ()
-    """Addresses or networks whose X-Forwarded fields are believed."""
-    anonymous_cookies: Sequence[str] = ()
-    """Cookies that never change a page, beside the known ones. A final * stands for any ending."""
     default_ttl: str | float = "0s"
-    """The lifetime of a response that states none."""
+    """The lifetime of a response that states none, as 1m."""
     reload_after: str | float | None = None
     """Let a client's reload revalidate what was fetched at least this long ago. By default it cannot."""
     stale_if_error: str | float = "0s"
-    """How long past its lifetime a response may stand in for a failure, where it does not say so itself."""
-    access_log: str | os.PathLike[str] | None = None
-    origin_timeout: str | float = "30s"
-    client_timeout: str | float = "60s"
-    shutdown_timeout: str | float = "10s"
-    max_connections: int = 4096
+    """How long an expired response may stand in for a failure, where it does not say so itself."""
+    speculation_rules: bool = False
+    """Point HTML pages to the browser rules that export would write for the model."""
+    control: str | float = "0"
+    """The share of visitors, such as 10%, who get none of those rules, for measure to compare."""
+    save_every: str | float = "10m"
+    """How often the model is saved. With 0 it is only read."""
+    keep_bots: bool = False
+    """Learn from crawlers and scripts too."""
+    max_object: Annotated[str | float, _LIMIT] = "32MB"
+    """The largest body to store."""
+    max_urls: Annotated[int, _LIMIT] = 50_000
+    """The most URLs that the model follows."""
+    max_visitors: Annotated[int, _LIMIT] = 10_000
+    """The most visitors that the model follows at once."""
+    max_connections: Annotated[int, _LIMIT] = 4096
+    """The most clients at once."""
+    prefetch_connections: Annotated[int, _LIMIT] = 8
+    """No prefetch starts while this many requests are waiting for the origin."""
+    origin_timeout: Annotated[str | float, _LIMIT] = "30s"
+    """How long the origin may be silent."""
+    client_timeout: Annotated[str | float, _LIMIT] = "60s"
+    """How long a client may idle or stall."""
+    shutdown_timeout: Annotated[str | float, _LIMIT] = "10s"
+    """How long requests get to finish after SIGTERM."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeOptions(ProxyOptions, SafetyOption):
+    settings: PolicySettings | None = None
+    """The policy's `PolicySettings`."""
+    stop: Annotated[threading.Event | None, PYTHON_ONLY] = None
+    """Setting it shuts the proxy down."""
+    clock: Annotated[Callable[[], float], PYTHON_ONLY] = time.time
+    """Gives the time of day, for replays and tests."""
+
+
+@dataclass(frozen=True)
+class ProxySettings(ProxyOptions):
+    """The checked options, in a form that can be sent to the learner's process."""
+
+    origin: str
+    policy_settings: PolicySettings = field(default_factory=PolicySettings)
+    safety: SafetyRules = field(default_factory=SafetyRules)
 
     def __post_init__(self) -> None:
         self.origin_url()

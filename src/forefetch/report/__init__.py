@@ -1,1 +1,1 @@
-"""Terminal tables and the HTML report."""
+"""`analyze`: its findings, the advice in words, and the HTML report."""

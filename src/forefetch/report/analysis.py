@@ -1,21 +1,20 @@
 """The `analyze` call."""
 
-import os
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
-from forefetch.browser.rules.options import DEFAULT_BUDGET, RuleOptions
+from forefetch.browser.rules.options import RuleOptions
 from forefetch.cache.simulator.sweep import compiling_ahead
-from forefetch.calls import checked
+from forefetch.calls import taking
 from forefetch.errors import UsageError
 from forefetch.experiment.beacons import BeaconCollector
 from forefetch.experiment.measuring import measurement_of
 from forefetch.files import begins_with, check_output, replacing
-from forefetch.logs.options import ReadKeywords
 from forefetch.logs.reading import LogInput, local_inputs
+from forefetch.options import AnalyzeOptions
 from forefetch.predict import archive
 from forefetch.predict.model import Model
 from forefetch.predict.model_file import WriteLock, check_replaceable
@@ -26,8 +25,7 @@ from forefetch.report.page import render
 from forefetch.report.redaction import without_addresses
 from forefetch.report.remarks import Remark, remarks_on
 from forefetch.report.trials import LEAST_REQUESTS
-from forefetch.traffic.safety.settings import SafetyRules
-from forefetch.training.engine import Progress, no_progress
+from forefetch.training.engine import no_progress
 from forefetch.training.learning import learn
 from forefetch.training.settings import TrainSettings
 from forefetch.units import byte_size
@@ -85,40 +83,26 @@ class Analysis:
         return f"<forefetch.Analysis: {self.answer.headline}>"
 
 
-@checked
-def analyze(
-    log: LogInput,
-    out: str | os.PathLike[str] = ".",
-    *,
-    budget: float = DEFAULT_BUDGET,
-    replay: int | str = 200_000,
-    full: bool = False,
-    memory: str | float = TrainSettings.memory,
-    keep_bots: bool = False,
-    safety: SafetyRules | None = None,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadKeywords],
-) -> Analysis:
+@taking(AnalyzeOptions)
+def analyze(log: LogInput, options: AnalyzeOptions) -> Analysis:
     """Say whether prefetching pays on a site, and write report.html and model.ff into the folder `out`.
 
-    `budget` is the wasted fetches allowed per instant click. The model learns from the whole log; predictors
-    and caches are tried on its latest `replay` requests, or on "all". `full` compares all predictors and
-    policies there, and not only those that the advice rests on. `memory` and `progress` are as in `train`,
-    and the reading options as in `read`.
+    The model learns from the whole log; predictors and caches are tried on its latest `replay` requests.
     """
-    rules, requests, folder = RuleOptions(budget=budget), _replayed(replay), Path(out)
-    safety = Model(deny=check_folder(folder, "analyze", log)).safety(safety)
-    progress = progress or no_progress
+    rules, requests, folder = RuleOptions(budget=options.budget), _replayed(options.replay), Path(options.out)
+    keep_bots, memory, reading = options.keep_bots, options.memory, options.reading()
+    safety = Model(deny=check_folder(folder, "analyze", log)).safety(options.safety)
+    progress = options.progress or no_progress
     settings = TrainSettings(keep_bots=keep_bots, memory=memory)
     beacons = BeaconCollector(keep_bots)
     roomy = byte_size(memory) >= _ROOMY
     with compiling_ahead() if roomy else nullcontext():
         run, latest = learn(log, settings, replay=requests, progress=progress, watch=beacons.add, **reading)
         progress("Trying predictors and caches", 0, None)
-        findings = examine(run, latest, rules, safety, full, at_once=roomy)
-    options: dict[str, object] = {"keep_bots": keep_bots, "memory": memory, "replay": replay, **reading}
+        findings = examine(run, latest, rules, safety, options.full, at_once=roomy)
+    given = {"keep_bots": keep_bots, "memory": memory, "replay": options.replay, **reading}
     measured = measurement_of(beacons, by_route=False)
-    return publish(replace(findings, measured=measured, options=options), folder)
+    return publish(replace(findings, measured=measured, options=given), folder)
 
 
 def publish(findings: Findings, folder: Path) -> Analysis:

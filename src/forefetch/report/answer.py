@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 from forefetch.browser.rules.hovering import HOVER_SECONDS, UNLOGGED_PAGE_SECONDS
 from forefetch.report.commands import Commands
-from forefetch.report.figures import count, counted, duration, percent
+from forefetch.report.figures import count, counted, duration, milliseconds, percent
 from forefetch.report.findings import Findings
 from forefetch.report.steps import Advice, Step, advice_for
-from forefetch.report.waits import milliseconds, saved_interval
+from forefetch.report.tables import saved_interval
 
 Verdict = Literal[
     "pays",

@@ -1,6 +1,6 @@
 """Command lines for the user to paste, with the options that they gave to `analyze`.
 
-Which options a command has, and how they are spelled, is read from the command's own definition.
+Which options a command has, and how they are spelled, is read from the declaration of its options.
 """
 
 import glob
@@ -8,18 +8,35 @@ import os
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import astuple, dataclass, fields
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from cyclopts import Argument
-
-from forefetch.cli.app import app
-from forefetch.cli.safety import SafetyFlags
+from forefetch.cache.settings import SimulateOptions
+from forefetch.calls import flags_of
 from forefetch.logs.io.sources import STANDARD_INPUT, is_remote
+from forefetch.options import (
+    AnalyzeOptions,
+    EvaluateOptions,
+    ExportOptions,
+    MeasureOptions,
+    RouteListOptions,
+    SafetyRules,
+)
+from forefetch.proxy.settings import ServeOptions
 from forefetch.report.findings import Findings
+from forefetch.warmer.limits import WarmOptions
 
 MODEL_NAME = "model.ff"
+_OPTIONS = {
+    "analyze": AnalyzeOptions,
+    "evaluate": EvaluateOptions,
+    "export": ExportOptions,
+    "measure": MeasureOptions,
+    "routes": RouteListOptions,
+    "serve": ServeOptions,
+    "simulate": SimulateOptions,
+    "warm": WarmOptions,
+}
 _MOST_LISTED = 3
 _NAMING_URLS = ("include", "exclude")
 _ARCHIVE = re.compile(r"\.(?:gz|bz2|xz|zst|parquet)$")
@@ -38,12 +55,12 @@ class Commands:
 
         It is empty if it is for the report, and would name URLs that the user kept out of that.
         """
-        arguments = _arguments_of(name)
-        given = {key: value for key, value in self._given.items() if key in arguments and key not in without}
+        defaults = {option.flag_name: option.default for option in flags_of(_OPTIONS[name])}
+        given = {key: value for key, value in self._given.items() if key in defaults and key not in without}
         if self.folder is None and any(given.get(key) for key in _NAMING_URLS):
             return ""
         options = own | {key: value for key, value in given.items() if key not in own}
-        flags = (word for key, value in options.items() for word in _spelled(arguments[key], value))
+        flags = (word for key, value in options.items() for word in _spelled(key, value, defaults.get(key)))
         return shlex.join(["forefetch", name, *operands, *flags])
 
     @property
@@ -76,7 +93,7 @@ class Commands:
     @property
     def _given(self) -> dict[str, object]:
         findings = self.findings
-        safety = dict(zip((flag.name for flag in fields(SafetyFlags)), astuple(findings.safety), strict=True))
+        safety = {option.flag_name: getattr(findings.safety, option.name) for option in flags_of(SafetyRules)}
         # The deny list may name what is private. It travels in the model, where every command finds it.
         return {"budget": findings.budget, **safety, "deny": (), **findings.options}
 
@@ -85,23 +102,18 @@ class Commands:
         return _as_operand(PurePath(path).name if self.folder is None and is_personal else path)
 
 
-@cache
-def _arguments_of(command: str) -> dict[str, Argument]:
-    arguments = app[command].assemble_argument_collection(parse_docstring=False)
-    return {argument.field_info.name: argument for argument in arguments if not argument.children}
-
-
-def _spelled(argument: Argument, value: object) -> Iterator[str]:
+def _spelled(name: str, value: object, default: object) -> Iterator[str]:
     """The words that give an option this value; none if that is its default."""
-    if value is None or _as_typed(value) == _as_typed(argument.field_info.default):
+    if value is None or _as_typed(value) == _as_typed(default):
         return
+    flag = "--" + name.replace("_", "-")
     if value is True:
-        yield argument.name
+        yield flag
         return
     if isinstance(value, Mapping):
         value = [f"{key}={name}" for key, name in value.items()]
     for text in map(_as_typed, value if isinstance(value, list | tuple | set) else [value]):
-        yield from [f"{argument.name}={text}"] if text.startswith("-") else [argument.name, text]
+        yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]
 
 
 def _as_typed(value: object) -> str:

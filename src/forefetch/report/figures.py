@@ -1,9 +1,16 @@
-"""Numbers as a reader takes them in."""
+"""Formatting numbers, and text from logs, for people to read."""
 
 import math
 from datetime import UTC, datetime, timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a URL cannot move the cursor or reorder a line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def count(number: float) -> str:
@@ -37,6 +44,10 @@ def size(number: float) -> str:
         if number >= scale * 0.9995:
             return f"{number / scale:,.{0 if number >= 9.95 * scale else 1}f} {unit}"
     return f"{number:.0f} B"
+
+
+def milliseconds(number: float) -> str:
+    return f"{number:,.0f} ms"
 
 
 def duration(seconds: float) -> str:

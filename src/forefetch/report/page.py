@@ -7,7 +7,7 @@ from importlib.resources import files
 import jinja2
 
 from forefetch import __version__
-from forefetch.report import figures, glossary, measured, waits
+from forefetch.report import figures, glossary, tables
 from forefetch.report.answer import answer_to
 from forefetch.report.charts import charts_of
 from forefetch.report.commands import Commands
@@ -33,7 +33,7 @@ _FILTERS = (
     figures.lifetime_shares,
     figures.percent,
     figures.size,
-    waits.milliseconds,
+    figures.milliseconds,
     without_addresses,
 )
 
@@ -58,14 +58,14 @@ def render(findings: Findings) -> str:
         beside_the_estimate=beside_the_estimate(findings),
         small_cache=on_a_small_cache(findings),
         example_url=next((url for url in findings.listings.pages["page"] if url != "/"), "/pricing"),
-        measured_headings=[heading.capitalize() or "Statistic" for heading in measured.HEADINGS],
-        measured_rows=measured.metric_rows(findings.measured),
+        measured_headings=[heading.capitalize() or "Statistic" for heading in tables.METRIC_HEADINGS],
+        measured_rows=tables.metric_rows(findings.measured),
         policy_names=glossary.POLICY_NAMES,
         policy_meanings=glossary.POLICY_MEANINGS,
         predictor_meanings=glossary.PREDICTOR_MEANINGS,
         remarks=remarks_on(findings),
-        wait_headings=[heading.capitalize() for heading in waits.HEADINGS],
-        wait_rows=waits.wait_rows(findings.plan.estimate),
+        wait_headings=[heading.capitalize() for heading in tables.WAIT_HEADINGS],
+        wait_rows=tables.wait_rows(findings.plan.estimate),
         charts=charts_of(findings),
         style=style,
         scripts=scripts,

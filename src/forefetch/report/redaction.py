@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from forefetch.report.terminal import printable
+from forefetch.report.figures import printable
 from forefetch.traffic.routes.patterns import Route
 from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.redaction import ADDRESS, HIDDEN, LEAST_ADDRESSES, redacted

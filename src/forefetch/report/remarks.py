@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from forefetch.report.figures import change, count, duration, percent, size
+from forefetch.report.figures import change, count, duration, milliseconds, percent, size
 from forefetch.report.findings import Findings
-from forefetch.report.waits import milliseconds
 
 _SLOW_PAGE_SECONDS = 0.5
 _NOTABLE_GAIN = 0.01  # of requests

@@ -9,10 +9,9 @@ from typing import Any, Literal
 from forefetch.browser.rules.hovering import UNLOGGED_PAGE_SECONDS
 from forefetch.logs.io.sources import STANDARD_INPUT
 from forefetch.report.commands import Commands
-from forefetch.report.figures import change, counted, duration, lifetime, percent
+from forefetch.report.figures import change, counted, duration, lifetime, milliseconds, percent
 from forefetch.report.findings import Findings
 from forefetch.report.trials import HEADLINE_LIFETIME
-from forefetch.report.waits import milliseconds
 
 _LEAST_MS, _LEAST_PAGE_VIEWS = 5, 0.02  # a step for a cache must save this much, on this share of them
 _FEWEST_MISSES = 0.02

@@ -8,7 +8,7 @@ from yarl import URL
 
 from forefetch.browser.published import TIMING_PATH
 from forefetch.experiment.measuring import measure
-from forefetch.report.measured import HEADINGS, metric_rows
+from forefetch.report.tables import METRIC_HEADINGS, metric_rows
 from forefetch.sample import shop
 from forefetch.sample.experiment import DAYS, FIRST_DAY
 from forefetch.sample.log_lines import DAY, ShopRequest, line_of
@@ -43,6 +43,6 @@ class ExperimentPage:
             views=self._views,
             result=result,
             log=self._log,
-            headings=HEADINGS,
+            headings=METRIC_HEADINGS,
             rows=metric_rows(result),
         )

@@ -2,18 +2,17 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Self
 
 import polars as pl
 
 from forefetch.errors import ForefetchError, UsageError
+from forefetch.options import Objects as Objects
 from forefetch.traffic.clock import Clock
 from forefetch.traffic.funnel import Funnel, why_empty
 from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.visits import number_visits
-
-Objects = Literal["pages", "all"]
 
 
 @dataclass(frozen=True)

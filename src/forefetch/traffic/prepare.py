@@ -8,6 +8,7 @@ import polars as pl
 
 from forefetch.logs.reading import LogInput, as_table, read_counted
 from forefetch.logs.table import SCHEMA
+from forefetch.options import TrafficOptions
 from forefetch.traffic import funnel as stages
 from forefetch.traffic.access import access_of
 from forefetch.traffic.assembly import assemble
@@ -23,7 +24,7 @@ from forefetch.traffic.prefetches.views import real_views
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.profiling import profile_site
 
-__all__ = ["Traffic", "prepare"]
+__all__ = ["Traffic", "prepare", "traffic_of"]
 
 
 def prepare(
@@ -74,6 +75,12 @@ def prepare(
         clock=timeline.clock,
         strays=timeline.strays,
     )
+
+
+def traffic_of(log: LogInput, options: TrafficOptions) -> Traffic:
+    """Read a log and prepare it, as the options of a public call say."""
+    table = as_table(log, options.progress, **options.reading())
+    return prepare(table, keep_bots=options.keep_bots).only(options.objects)
 
 
 def _table(log: LogInput, lines: int | None, profiled: bool) -> tuple[pl.DataFrame, int | None]:

@@ -1,13 +1,22 @@
 """The options of training, and the sizes that follow from the memory budget."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Annotated
 
+from forefetch.calls import Flag
 from forefetch.errors import UsageError
+from forefetch.files import PathLike
+from forefetch.options import BotOption, MemoryOption, ReadingInStages
 from forefetch.units import byte_size, seconds
+
+if TYPE_CHECKING:
+    from forefetch.predict.model import Model
 
 UNLIMITED = sys.maxsize
 
+_LIMIT = Flag(heading="Limits")
 _LIBRARY_BYTES = 400_000_000  # Python, Polars and Numba, before any data
 _MODEL_BYTES = 250_000_000  # at the default limits, with the requests that `analyze` replays
 _LEAST_WORKING_BYTES = 25_000_000
@@ -16,21 +25,20 @@ _LEAST_REQUESTS_PER_THREAD = 200_000  # smaller partitions leave more to merge t
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings:
-    keep_bots: bool = False
-    """Count bots and crawler-length visits like any other traffic."""
+class TrainSettings(MemoryOption, BotOption):
+    """How logs are counted. On a cluster, `memory` is the budget of each task."""
+
+    half_life: str | float = "14d"
+    """In an update, the time over which old counts halve, or off."""
     by_behaviour: bool = True
     """Tell bots and prefetches by what they do, besides what they say."""
-    memory: str | float = "2GB"
-    """The budget of this process, or of each task on a cluster."""
-    half_life: str | float = "14d"
-    """In an update, the time over which old counts halve; "off" keeps them whole."""
-    prune: bool = True
-    """Keep the model within the three limits below."""
-    max_urls: int = 500_000
-    max_counts: int = 2_000_000
-    """The rows in each table of counts."""
-    max_age: str | float = "30d"
+    prune: Annotated[bool, _LIMIT] = True
+    """Keep the model within these limits."""
+    max_urls: Annotated[int, _LIMIT] = 500_000
+    """The most URLs to keep; the least requested go."""
+    max_counts: Annotated[int, _LIMIT] = 2_000_000
+    """The most rows in each table of counts; the smallest go."""
+    max_age: Annotated[str | float, _LIMIT] = "30d"
     """In an update, how long a URL stays after its last success."""
 
     def __post_init__(self) -> None:
@@ -82,3 +90,18 @@ class TrainSettings:
         import polars as pl  # late, as the command line takes its defaults from this class
 
         return max(min(pl.thread_pool_size(), self.requests_at_once // _LEAST_REQUESTS_PER_THREAD), 1)
+
+
+@dataclass(frozen=True)
+class TrainOptions(TrainSettings, ReadingInStages):
+    out: Annotated[PathLike | None, Flag(required=True)] = None
+    """The model file."""
+    _: KW_ONLY
+    update: Annotated["bool | Model", Flag(hint=bool)] = False
+    """Add to the model the lines that it has not counted yet."""
+    cluster: str | None = None
+    """The address of a Dask scheduler, or local to start workers here."""
+    deny: Annotated[str | Sequence[str], Flag(heading="Safety")] = ()
+    """Never fetch ahead or publish URLs that match this regular expression. The model keeps it."""
+    undeny: Annotated[str | Sequence[str], Flag(heading="Safety")] = ()
+    """Take this pattern off the model's deny list."""

@@ -1,17 +1,26 @@
-"""How hard the warmer may press."""
+"""The options of `warm`, and its budgets."""
 
 import math
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
 
-from forefetch.calls import checked
+from forefetch.cache.settings import PolicySettings
+from forefetch.calls import PYTHON_ONLY, Flag, checked
 from forefetch.errors import UsageError
+from forefetch.files import PathLike
+from forefetch.options import CookieOption, LogOptions, SafetyOption
 from forefetch.units import byte_size, seconds, share
+from forefetch.warmer.results import WarmResult
 
 
 @checked
 @dataclass(frozen=True, kw_only=True)
 class WarmLimits:
     """The warmer's budgets. Sizes and durations are numbers, or strings such as 5MB and 30s."""
+
+    _heading = "Budgets"
 
     rate: float = 10
     """Requests a second."""
@@ -44,3 +53,36 @@ class WarmLimits:
         for name, amount in amounts.items():
             if not (isinstance(amount, int | float) and 0 < amount < math.inf):
                 raise UsageError(f"--{name} must be a number above 0, not {amount!r}.")
+
+
+@dataclass(frozen=True)
+class WarmOptions(SafetyOption, CookieOption, LogOptions):
+    site: str | None = None
+    """The cache's address, as https://example.com."""
+    _: KW_ONLY
+    follow: Annotated[PathLike | None, Flag(hint=str)] = None
+    """A live access log, or - for standard input. Without it, the most requested URLs are fetched once."""
+    sitemap: bool = False
+    """Also fetch the pages in the site's sitemap that the log has not shown."""
+    via: str | None = None
+    """A forward proxy to fetch through, as http://127.0.0.1:3128."""
+    dry_run: bool = False
+    """List the URLs instead of fetching them."""
+    headers: Annotated[Sequence[str], Flag("header")] = ()
+    """A header for the site, as 'Host: example.com' or 'Accept-Encoding: gzip'."""
+    predictor: str = "blend"
+    """What makes the guesses when following; habits goes by each visitor's own history."""
+    keep_bots: bool = False
+    """Also fetch ahead for programs."""
+    admin: str | None = None
+    """When following, an address for health and metrics, as 127.0.0.1:9181."""
+    duration: str | float | None = None
+    """Stop after this long, as 30m."""
+    limits: WarmLimits | None = None
+    """The budgets, as `WarmLimits`."""
+    settings: Annotated[PolicySettings | None, Flag(without=("prefetch", "top", "buffer"))] = None
+    """The `PolicySettings` under which the forefetch policy chooses what to fetch."""
+    stop: Annotated[threading.Event | None, PYTHON_ONLY] = None
+    """Setting it ends the run."""
+    on_fetch: Annotated[Callable[[WarmResult], object], PYTHON_ONLY] = lambda fetch: None
+    """Called for each URL, also in a dry run."""

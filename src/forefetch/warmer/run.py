@@ -3,23 +3,21 @@
 import asyncio
 import logging
 import math
-import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack, aclosing, closing
 from socket import socket
-from typing import Unpack
 
 from forefetch.cache.core.runner import guesses_wanted
 from forefetch.cache.settings import PolicySettings
-from forefetch.calls import checked
+from forefetch.calls import taking
 from forefetch.errors import UsageError
+from forefetch.files import PathLike
 from forefetch.http.strangers import Strangers
 from forefetch.live.checkpoint import Checkpoint
 from forefetch.live.pipeline import LivePipeline
 from forefetch.logs.io.tailing import Tail
-from forefetch.logs.options import ReadKeywords
 from forefetch.logs.parsing.line_parser import LineParser
 from forefetch.predict.model import Model
 from forefetch.service.monitoring import serving
@@ -33,69 +31,48 @@ from forefetch.warmer.destination import Destination
 from forefetch.warmer.fetcher import WarmQueue
 from forefetch.warmer.findings import CacheFindings
 from forefetch.warmer.following import follow_log
-from forefetch.warmer.limits import WarmLimits
+from forefetch.warmer.limits import WarmLimits, WarmOptions
 from forefetch.warmer.monitoring import warmer_app
 from forefetch.warmer.once import warm_once
 from forefetch.warmer.planner import Planner
-from forefetch.warmer.results import Warming, WarmResult
+from forefetch.warmer.results import Warming
 from forefetch.warmer.watcher import Watcher
 
 _log = logging.getLogger("forefetch")
 
 
-@checked
-def warm(
-    model: Model | str | os.PathLike[str],
-    site: str | None = None,
-    *,
-    follow: str | os.PathLike[str] | None = None,
-    sitemap: bool = False,
-    via: str | None = None,
-    dry_run: bool = False,
-    limits: WarmLimits | None = None,
-    settings: PolicySettings | None = None,
-    safety: SafetyRules | None = None,
-    headers: Sequence[str] = (),
-    anonymous_cookies: Sequence[str] = (),
-    predictor: str = "blend",
-    keep_bots: bool = False,
-    admin: str | None = None,
-    duration: str | float | None = None,
-    stop: threading.Event | None = None,
-    on_fetch: Callable[[WarmResult], object] = lambda fetch: None,
-    **reading: Unpack[ReadKeywords],
-) -> Warming:
+@taking(WarmOptions)
+def warm(model: Model | PathLike, options: WarmOptions) -> Warming:
     """Ask the cache in front of `site` for what visitors will want, and return what was done.
 
-    Without `follow`, the model's most requested URLs are fetched once. With it, that log is followed from
-    its end until `stop` is set, `duration` has passed or the byte budget is spent, and the `forefetch` policy
-    chooses what to fetch under `settings`; reading options are those of `read`, and `admin` is an address
-    for health and metrics. `sitemap` adds the pages that the site lists. `via` is a forward proxy, through
-    which the hosts of `safety` are reached too. `headers`, as "Name: value", go to the site alone.
-    `on_fetch` is called for each URL; a `dry_run` makes those calls, and fetches nothing but sitemaps.
+    With `follow`, that log is followed from its end until `stop` is set, `duration` has passed or the byte
+    budget is spent. The hosts of `safety` are reached through `via` too, but `headers` go to the site alone.
+    A dry run fetches nothing but sitemaps.
     """
-    admin = None if admin == "off" else admin
-    if follow is None and (predictor != "blend" or keep_bots or admin):
+    follow, admin = options.follow, None if options.admin == "off" else options.admin
+    if follow is None and (options.predictor != "blend" or options.keep_bots or admin):
         raise UsageError(
             "--predictor, --keep-bots and --admin need --follow; warming once goes by popularity."
         )
-    if sitemap and site is None:
+    if options.sitemap and options.site is None:
         raise UsageError("--sitemap needs --site, to read the sitemap from.")
-    limits, safety = limits or WarmLimits(), safety or SafetyRules()
-    lines = [headers] if isinstance(headers, str) else headers
-    destination = Destination.of(site, via, lines, safety, Strangers(anonymous_cookies))
-    span, totals = math.inf if duration is None else seconds(duration), Warming()
+    limits, safety = options.limits or WarmLimits(), options.safety or SafetyRules()
+    lines = [options.headers] if isinstance(options.headers, str) else options.headers
+    destination = Destination.of(
+        options.site, options.via, lines, safety, Strangers(options.anonymous_cookies)
+    )
+    span, totals = math.inf if options.duration is None else seconds(options.duration), Warming()
 
     def start_pipeline(model: Model) -> LivePipeline:
         return LivePipeline(
             model,
-            predictor,
-            width=guesses_wanted(settings or PolicySettings()),
+            options.predictor,
+            width=guesses_wanted(options.settings or PolicySettings()),
             safety=safety,
-            purpose="personal" if predictor == "habits" else "cache",
-            keep_bots=keep_bots,
+            purpose="personal" if options.predictor == "habits" else "cache",
+            keep_bots=options.keep_bots,
             site=destination.logged_host,
-            across_hosts=via is not None,
+            across_hosts=options.via is not None,
         )
 
     async def run(model: Model, tail: Tail | None, file: Checkpoint | None, port: socket | None) -> None:
@@ -103,26 +80,32 @@ def warm(
         client = WarmClient(destination.via, limits, totals)
         judge = Judge(model.facts, destination.permitting(model.safety(safety)))
         queue = WarmQueue(
-            client, destination, findings, byte_size(safety.max_size), totals, on_fetch, dry_run
+            client,
+            destination,
+            findings,
+            byte_size(safety.max_size),
+            totals,
+            options.on_fetch,
+            options.dry_run,
         )
         async with aclosing(client), aclosing(queue), AsyncExitStack() as services:
             urls = [] if tail else most_requested(judge, destination, limits)
-            if sitemap:
+            if options.sitemap:
                 urls += await from_sitemaps(
                     judge, model.history.profile, client, destination, limits.top - len(urls)
                 )
             if tail is None:
-                await warm_once(queue, with_routes(urls), _stopper(span, stop))
+                await warm_once(queue, with_routes(urls), _stopper(span, options.stop))
                 return
             queue.want(with_routes(urls))
-            watcher = Watcher(model, file, start_pipeline, LineParser(**reading), destination)
+            watcher = Watcher(model, file, start_pipeline, LineParser(**options.reading()), destination)
             watcher.parse(tail.head)
-            planner = Planner(queue, settings, share(limits.min_probability or 0))
+            planner = Planner(queue, options.settings, share(limits.min_probability or 0))
             if port:
                 await services.enter_async_context(serving(warmer_app(queue), port))
                 _log.info("Health and metrics are on %s.", url_of(port))
             _log.info("Following %s.", follow)
-            await follow_log(tail, watcher, planner, queue, _stopper(span, stop))
+            await follow_log(tail, watcher, planner, queue, _stopper(span, options.stop))
 
     with ExitStack() as opened:
         port = opened.enter_context(bound(admin)) if admin else None

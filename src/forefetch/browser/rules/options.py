@@ -4,14 +4,12 @@ import math
 from dataclasses import dataclass
 
 from forefetch.errors import UsageError
+from forefetch.options import BudgetOption
 from forefetch.units import share
-
-DEFAULT_BUDGET = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class RuleOptions:
-    budget: float = DEFAULT_BUDGET  # wasted fetches allowed per instant click
+class RuleOptions(BudgetOption):
     prerender: bool = False  # render each page's likeliest next page, instead of only fetching it
     preload: bool = False  # also list the assets that each page always needs
     control: float = 0.0  # the share of visitors who get no rules, to compare the others with

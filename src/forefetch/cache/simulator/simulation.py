@@ -1,26 +1,22 @@
 """Replaying the requests after training through cache policies."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal, Unpack
 
 import polars as pl
 
-from forefetch.cache.settings import Origin, PolicySettings, capacity_of
+from forefetch.cache.settings import Origin, PolicySettings, SimulateOptions, capacity_of
 from forefetch.cache.simulator.policy_specs import Policies, PolicySpec, Sizes, sizes_of, specs_of
 from forefetch.cache.simulator.replay import Score
 from forefetch.cache.simulator.sweep import Run, Sweep
 from forefetch.cache.simulator.trace import check_trace_output
-from forefetch.calls import checked
+from forefetch.calls import taking
 from forefetch.errors import ForefetchError
-from forefetch.logs.options import ReadKeywords
-from forefetch.logs.reading import LogInput, as_table
+from forefetch.logs.reading import LogInput
 from forefetch.predict.custom import PlainPredictor
 from forefetch.predict.training_data import TrainingPart
-from forefetch.traffic.prepare import prepare
-from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.traffic.prepare import traffic_of
 from forefetch.traffic.split import split
 
 
@@ -45,40 +41,25 @@ class Simulation:
     """If learned from the log, the share of the test requests that has each; 0 s means not cacheable."""
 
 
-@checked
-def simulate(
-    log: LogInput,
-    policies: Policies = None,
-    cache_sizes: Sizes = None,
-    *,
-    objects: Literal["pages", "all"] = "all",
-    keep_bots: bool = False,
-    train: str | float = 0.8,
-    test: str | float | None = None,
-    predictor: str | PlainPredictor | None = None,
-    settings: PolicySettings | None = None,
-    origin: Origin | None = None,
-    safety: SafetyRules | None = None,
-    export_trace: str | os.PathLike[str] | None = None,
-    **reading: Unpack[ReadKeywords],
-) -> Simulation:
+@taking(SimulateOptions)
+def simulate(log: LogInput, options: SimulateOptions) -> Simulation:
     """Warm each cache on the start of a log, and score it on what follows.
 
-    `policies` holds names, or objects with `hit`, `insert` and `evict`; by default, every built-in one.
-    `cache_sizes` are in bytes, as "64MB", or as "1%" of the distinct bytes of the test part.
-    `predictor` replaces the predictors that the policies would use by themselves.
-    `export_trace` names a file for the training and test requests, in libcachesim's oracleGeneral format.
-    The reading options are those of `read`.
+    `policies` may also hold objects with `hit`, `insert` and `evict`, and `predictor` may be an object with
+    `fit` and `predict`.
     """
+    # `SimulateOptions` names these three types in quotes, and `taking` finds them in this module.
+    policies: Policies = options.policies
+    cache_sizes: Sizes = options.cache_sizes
+    predictor: str | PlainPredictor | None = options.predictor
+    settings, origin = options.settings or PolicySettings(), options.origin or Origin()
     specs, sizes = specs_of(policies, predictor), sizes_of(cache_sizes)
-    if export_trace is not None:
-        check_trace_output(export_trace, log)
-    parts = split(prepare(as_table(log, **reading), keep_bots=keep_bots).only(objects), train, test)
-    experiment = Sweep(
-        parts, TrainingPart(parts.train), settings or PolicySettings(), origin or Origin(), safety
-    )
-    if export_trace is not None:
-        experiment.trace.write_oracle_general(export_trace)
+    if options.export_trace is not None:
+        check_trace_output(options.export_trace, log)
+    parts = split(traffic_of(log, options), options.train, options.test)
+    experiment = Sweep(parts, TrainingPart(parts.train), settings, origin, options.safety)
+    if options.export_trace is not None:
+        experiment.trace.write_oracle_general(options.export_trace)
     if policies is None:
         specs = specs_of(None, predictor, experiment.expiring)
     return Grid(experiment, specs, sizes).run()

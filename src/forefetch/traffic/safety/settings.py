@@ -1,22 +1,18 @@
-"""What the user tells the safety judge, and the reasons that it gives."""
+"""What the safety judge is asked, and the reasons that it gives."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, get_args
 
 import polars as pl
 
-from forefetch.calls import checked
 from forefetch.errors import UsageError
-from forefetch.units import byte_size, seconds
+from forefetch.options import SafetyRules as SafetyRules
+from forefetch.options import as_regex as as_regex
 
 # cache: fetched into a shared cache. personal: the same, for a visitor whose own habit it is.
 # link: a link that browsers fetch by its route, so that the URL is named nowhere.
 # publish: a page named to browsers. preload: an asset named to browsers.
 Purpose = Literal["cache", "personal", "link", "publish", "preload"]
-
-MOST_ADDRESSES = 32
 
 
 class Reason(IntEnum):
@@ -82,51 +78,6 @@ _TEXTS = {
     Reason.RESEMBLES: "resembles an excluded URL too closely for browsers to tell them apart",
 }
 REASON_TEXTS = pl.Series("reason", [_TEXTS.get(reason) for reason in Reason], pl.String)
-
-
-@checked
-@dataclass(frozen=True)
-class SafetyRules:
-    """The adjustable part of the judge. Patterns are regular expressions, found anywhere in a URL."""
-
-    allow: Sequence[str] = ()
-    """Lift the guesses made from a URL's text. Secrets, other hosts and the evidence still count."""
-    deny: Sequence[str] = ()
-    """Exclude these, whatever else holds."""
-    hosts: Sequence[str] = ()
-    """Hosts whose absolute URLs may be fetched into a cache, as example.com or *.example.com."""
-    max_size: str | float = "10MB"
-    max_age: str | float = "30d"
-    """How recently a GET must have succeeded."""
-    min_addresses: int = 3
-    """Distinct client addresses that must have requested a URL before it is published."""
-    known_urls_only: bool = False
-    """Fetch ahead no URL that a case with variables has made up and that nobody has requested yet."""
-
-    def __post_init__(self) -> None:
-        for name in ("allow", "deny", "hosts"):
-            given = getattr(self, name)
-            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
-        for pattern in (*self.allow, *self.deny):
-            _check_pattern(pattern)
-        byte_size(self.max_size)
-        seconds(self.max_age)
-        if not 1 <= self.min_addresses <= MOST_ADDRESSES:
-            raise UsageError(f"The least number of addresses must be from 1 to {MOST_ADDRESSES}.")
-
-
-def as_regex(pattern: str) -> str:
-    """People write /blog/*/edit and *.pdf; as regular expressions, those would match the wrong URLs."""
-    return ("." if pattern.startswith("*") else "") + pattern.replace("/*", "/.*")
-
-
-def _check_pattern(pattern: str) -> None:
-    if not pattern:
-        raise UsageError("An allow or deny pattern is empty, and would match every URL.")
-    try:
-        pl.Series([""]).str.contains(as_regex(pattern))
-    except pl.exceptions.PolarsError:
-        raise UsageError(f"{pattern!r} is not a regular expression, such as ^/private/ or \\.pdf$.") from None
 
 
 def is_public(purpose: Purpose) -> bool:

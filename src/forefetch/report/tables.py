@@ -1,15 +1,37 @@
-"""An experiment's result as tables, for the terminal and the report."""
+"""The tables that the terminal and the report share: the estimated waits, and an experiment's result."""
 
 from typing import TYPE_CHECKING
 
+from forefetch.report.figures import milliseconds, percent
+
 if TYPE_CHECKING:
+    from forefetch.browser.rules.estimate import Choice, Estimate
     from forefetch.experiment.result import Measurement
 
-HEADINGS = ["time to", "", "without rules", "with rules", "difference", "95% interval"]
+WAIT_HEADINGS = ["with", "wait per click", "saved per click", "interval", "more page requests"]
+METRIC_HEADINGS = ["time to", "", "without rules", "with rules", "difference", "95% interval"]
 ROUTE_HEADINGS = ["route", "time to", "views", "mean", "95% interval", "median", "75th percentile"]
 
+_NAMES = {"nothing": "nothing", "hover": "the plain hover rule", "forefetch": "these rules"}
 _METRICS = {"ttfb": "first byte", "lcp": "largest paint"}
 _STATISTICS = {"mean": "mean", "median": "median", "p75": "75th percentile"}
+
+
+def wait_rows(estimate: "Estimate") -> list[tuple[str, ...]]:
+    return [
+        (
+            _NAMES[choice.name],
+            milliseconds(choice.wait_ms),
+            milliseconds(choice.saved_ms),
+            saved_interval(choice) if choice.saved_ms else "-",
+            percent(choice.extra_requests),
+        )
+        for choice in estimate.choices
+    ]
+
+
+def saved_interval(choice: "Choice") -> str:
+    return "{:,.0f} to {:,.0f} ms".format(*choice.saved_interval)
 
 
 def metric_rows(result: "Measurement") -> list[list[str]]:

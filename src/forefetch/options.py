@@ -1,0 +1,305 @@
+"""The options of the public calls and commands, each declared once. `calls.py` derives the rest.
+
+Those of `train`, `simulate`, `warm` and `serve` stand beside their settings, and build on the groups here.
+`--help` loads these modules, so they import neither Polars, NumPy nor Numba.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import date
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from forefetch.calls import PYTHON_ONLY, Flag, checked, values_of
+from forefetch.errors import UsageError
+from forefetch.files import PathLike
+from forefetch.units import byte_size, seconds
+
+if TYPE_CHECKING:
+    from forefetch.predict.custom import PlainPredictor
+
+MOST_ADDRESSES = 32
+
+Objects = Literal["pages", "all"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    """How logs are read, and which of their requests are kept."""
+
+    _heading = "Reading"
+
+    format: str | None = None
+    """A format's name, or an Apache LogFormat or nginx log_format string. Detected by default."""
+    field: Mapping[str, str] | Iterable[str] | str | None = ()
+    """Where a column is in a JSON, CSV or Parquet log, as in url=request.path."""
+    since: str | date | None = None
+    """Keep requests from this time on: 2024-05-01, 2024-05-01T12:00, or an age such as 7d."""
+    until: str | date | None = None
+    """Keep requests before this time."""
+    host: str | None = None
+    """Keep one site; chosen by referrer where the log has no host field."""
+    include: Iterable[str] | str | None = ()
+    """Keep only URLs that match this regular expression."""
+    exclude: Iterable[str] | str | None = ()
+    """Drop URLs that match this regular expression."""
+    timezone: str | None = "UTC"
+    """The zone of times that name none, in the log and in --since and --until."""
+    time_format: str | None = None
+    """A strftime format for unusual times, or dmy or mdy for dates such as 01/02/2024."""
+
+    def reading(self) -> dict[str, Any]:
+        """The reading options alone, as keywords."""
+        return values_of(self, LogOptions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingWithProgress(LogOptions):
+    progress: Annotated[Callable[[int, int | None], None] | None, PYTHON_ONLY] = None
+    """Called with the bytes read, and their total if that is known."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingInStages(LogOptions):
+    progress: Annotated[Callable[[str, float, float | None], None] | None, PYTHON_ONLY] = None
+    """Called with the stage of the work, how much of it is done, and its total if that is known."""
+
+
+@checked
+@dataclass(frozen=True)
+class SafetyRules:
+    """The adjustable part of the judge. Patterns are regular expressions, found anywhere in a URL.
+
+    `allow` lifts only the guesses made from a URL's text: secrets, other hosts and the evidence still count.
+    """
+
+    _heading = "Safety"
+
+    allow: Sequence[str] = ()
+    """Do not take URLs that match this regular expression for actions, private pages or feeds."""
+    deny: Sequence[str] = ()
+    """Never fetch ahead or publish URLs that match this regular expression."""
+    hosts: Annotated[Sequence[str], Flag("allow_host")] = ()
+    """A host whose URLs may be fetched into a cache, as example.com or *.example.com."""
+    max_size: Annotated[str | float, Flag("max_file_size")] = "10MB"
+    """The largest object to fetch ahead."""
+    max_age: str | float = "30d"
+    """How recently a URL must have been served."""
+    min_addresses: int = 3
+    """Distinct client addresses that must have requested a URL before browsers are told of it."""
+    known_urls_only: bool = False
+    """Do not fetch a URL ahead until somebody has requested it."""
+
+    def __post_init__(self) -> None:
+        for name in ("allow", "deny", "hosts"):
+            given = getattr(self, name)
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        for pattern in (*self.allow, *self.deny):
+            _check_pattern(pattern)
+        byte_size(self.max_size)
+        seconds(self.max_age)
+        if not 1 <= self.min_addresses <= MOST_ADDRESSES:
+            raise UsageError(f"The least number of addresses must be from 1 to {MOST_ADDRESSES}.")
+
+
+def as_regex(pattern: str) -> str:
+    """People write /blog/*/edit and *.pdf; as regular expressions, those would match the wrong URLs."""
+    return ("." if pattern.startswith("*") else "") + pattern.replace("/*", "/.*")
+
+
+def _check_pattern(pattern: str) -> None:
+    import polars as pl
+
+    if not pattern:
+        raise UsageError("An allow or deny pattern is empty, and would match every URL.")
+    try:
+        pl.Series([""]).str.contains(as_regex(pattern))
+    except pl.exceptions.PolarsError:
+        raise UsageError(f"{pattern!r} is not a regular expression, such as ^/private/ or \\.pdf$.") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SafetyOption:
+    safety: SafetyRules | None = None
+    """What may be fetched ahead and named, as a `SafetyRules`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CookieOption:
+    anonymous_cookies: Annotated[Sequence[str], Flag("anonymous_cookie", heading="Safety")] = ()
+    """A cookie that never changes a page, so that who has it is still a stranger. A final * stands for any
+    ending."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BotOption:
+    keep_bots: bool = False
+    """Count bots and crawler-length visits like any other traffic."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryOption:
+    memory: str | float = "2GB"
+    """The memory to stay within; what does not fit goes to TMPDIR."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetOption:
+    budget: float = 3.0
+    """Wasted fetches allowed per instant click."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrafficOptions(BotOption, ReadingWithProgress):
+    """Which requests of a log count."""
+
+    objects: Objects = "pages"
+    """Pages alone, or assets too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitOptions(TrafficOptions):
+    """Where training ends and the test begins."""
+
+    _heading = "Split"
+
+    train: str | float = 0.8
+    """Requests to train on: a count, or a share such as 80%."""
+    test: str | float | None = None
+    """Requests to test on; by default, all the rest."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseOptions:
+    """Which cases are mined and kept. The defaults are the paper's."""
+
+    _heading = "Cases"
+
+    length: str | int = "1-5"
+    """Requests in a case's problem: one length, or a range."""
+    window: str | int = 1
+    """How soon the solution must come: a number of requests, or a time such as 30s."""
+    min_support: str | float = 10
+    """Occurrences that a case needs: a count, or a share of the requests such as 2%."""
+    min_confidence: str | float = "10%"
+    """How often its solution must follow its problem."""
+    sets: bool = False
+    """Match any subset of the latest requests, in any order."""
+    solutions: int = 1
+    """URLs in a solution, which is right when any of them comes."""
+
+
+@dataclass(frozen=True)
+class ParseOptions(ReadingWithProgress):
+    out: PathLike | None = None
+    """Where to write the table: a .parquet, .csv or .jsonl file. Without it, the logs are only checked."""
+
+
+@dataclass(frozen=True)
+class AnalyzeOptions(BudgetOption, MemoryOption, BotOption, SafetyOption, ReadingInStages):
+    out: PathLike = "."
+    """The folder for report.html and model.ff."""
+    _: KW_ONLY
+    replay: int | str = 200_000
+    """How many of the latest requests predictors and caches are tried on, or all."""
+    full: bool = False
+    """Also compare all predictors and cache policies."""
+
+
+@dataclass(frozen=True)
+class ExportOptions(BudgetOption, SafetyOption, CookieOption):
+    to: str
+    """nginx, caddy, apache, headers (Netlify, Cloudflare Pages), speculation (any static host) or urls."""
+    out: PathLike
+    """The folder to write."""
+    _: KW_ONLY
+    prerender: bool = False
+    """Render each page's likeliest next page ahead, running its scripts, instead of only fetching it."""
+    preload: bool = False
+    """Add Link headers for the assets that a page always needs."""
+    control: str | float = "0"
+    """The share of visitors, such as 10%, who get no rules, so that measure can compare the two groups."""
+    site: str | None = None
+    """The site's address. It is asked, as by a stranger, for each URL before that is named."""
+    install_path: Annotated[PathLike | None, Flag(hint=str)] = None
+    """Where the server will find the folder, if you copy it elsewhere."""
+    force: bool = False
+    """Write the export even if it has lost most of what the last one had."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureOptions(ReadingWithProgress):
+    control: str | float | None = None
+    """The control share that was set, such as 10%. By default, the one that the beacons name."""
+    keep_bots: bool = False
+    """Count headless browsers too."""
+
+
+@dataclass(frozen=True)
+class RouteListOptions(SafetyOption):
+    urls: Annotated[str | Sequence[str] | None, Flag("url")] = None
+    """Give the route of this URL and the verdict on it. It need not be in the log."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseListOptions(CaseOptions, TrafficOptions):
+    containing: str | None = None
+    """Keep the cases with this text in one of their URLs."""
+    variables: Annotated[bool, PYTHON_ONLY] = False
+    """List the cases with variables instead, such as /article/:id to /article/:id/pdf. Of the options that
+    shape cases, only the two thresholds apply to them."""
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(CaseOptions, SplitOptions):
+    predictors: Annotated["str | Sequence[str | PlainPredictor] | None", Flag("predictor", Sequence)] = None
+    """popular, markov, cb1 to cb5, longest-match, most-confident, union, habits or blend. By default all."""
+    _: KW_ONLY
+    learn: bool = False
+    """Let the site-wide counts go on growing during the test, for every predictor, and refit blend."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HabitOptions(TrafficOptions):
+    _heading = "Habits"
+
+    visitor: str | None = None
+    """List one visitor, by client address."""
+    pooled: bool = False
+    """Mine all visitors as one population: interests are then trending, and faded sets fading."""
+    top: int | None = None
+    """List this many of the most active visitors; by default all, but 10 as text in the terminal."""
+    window: str | float | None = None
+    """The length of a transaction; by default 5m."""
+    decay: str | float | None = None
+    """What a window weighs beside the next; 1 gives plain rules. By default 0.9, unless with --pooled."""
+    min_support: str | float | None = None
+    """The share of all weight that makes a set frequent; by default 20%, and 1% with --pooled."""
+    min_confidence: str | float = "50%"
+    """The weighted confidence that a rule needs."""
+    min_windows: int = 3
+    """A visitor with fewer windows has no habits."""
+    max_size: int | None = None
+    """The most URLs in a set; by default 3."""
+    maximal: bool = False
+    """List only the largest sets of each label, whatever their size."""
+    max_sets: int = 100_000
+    """A visitor with more sets keeps the sizes that fit."""
+    age_idle: bool = False
+    """Let windows without requests age the weights too."""
+    drop_dynamic: bool = False
+    """Leave out scripts and URLs with a query."""
+    tune: bool = False
+    """Learn whichever of window, decay and minimum support is not given, and test the choice."""
+    train: str | float = 0.8
+    """Requests to tune on: a count, or a share such as 80%."""
+
+    def __post_init__(self) -> None:
+        for name in ("top", "max_size", "max_sets"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise UsageError(f"--{name.replace('_', '-')} must be at least 1.")
+        if self.maximal and self.max_size is not None:
+            raise UsageError("Maximal sets are listed at any size; give --maximal or --max-size, not both.")
+        if self.pooled and (self.tune or self.visitor is not None):
+            raise UsageError(
+                "--pooled mines all visitors as one, so it goes with neither --visitor nor --tune."
+            )
