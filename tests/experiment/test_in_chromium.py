@@ -5,7 +5,7 @@ from statistics import mean
 import pytest
 
 import forefetch
-from forefetch.experiment.verdict import FEWEST_VISITORS
+from forefetch.experiment.result import FEWEST_VISITORS
 from tests.browser.hosting import BEACON, TIMING, deployed
 from tests.servers import wait_until
 from tests.sites import BROWSER, running_origin

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from forefetch.errors import ForefetchError
 from forefetch.habit_rules import itemsets
-from forefetch.habit_rules.itemsets import mine
-from forefetch.habit_rules.rules import rules_of
+from forefetch.habit_rules.itemsets import mine, rules_of
 from forefetch.habit_rules.settings import DEFAULTS, HabitSettings
 from forefetch.habit_rules.windows import cut_windows, windows_of
 from forefetch.traffic.prepare import prepare

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from forefetch.habit_rules.curves import support_curves
 from forefetch.habit_rules.settings import HabitSettings
-from forefetch.habit_rules.trends import site_trends
+from forefetch.habit_rules.trends import site_trends, support_curves
 from forefetch.traffic.prepare import prepare
 from tests.habit_rules.histories import brute_force, log_of
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import forefetch
-from forefetch.predict.scoring import calibration_error, paired_interval
+from forefetch.predict.evaluation import calibration_error, paired_interval
 from tests.predict.visits import log_of, table, tours
 from tests.support import public_file
 

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from forefetch.traffic.clients.cloudflare import NETWORKS, is_cloudflare
+from forefetch.traffic.clients.shared_addresses import NETWORKS, is_cloudflare
 from forefetch.traffic.prepare import prepare
 from tests.support import public_file
 from tests.traffic.building import CHROME, clicks, clients, crowd, hit, reader, table

@@ -1,4 +1,4 @@
-"""The difference between two groups' timings, with an interval from resampling their visitors."""
+"""Comparing two groups' timings: each client's influence is limited, and intervals come from a bootstrap."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 from forefetch.predict.blend.reranker import one_thread
 
+METRICS = ("ttfb", "lcp")
+
+_FEWEST_ADDRESSES = 10  # with fewer, they are a load balancer's
+_FLOOD_VIEWS, _FLOOD_FACTOR = 100, 10
 STATISTICS = ("mean", "median", "p75")
 
 Floats = NDArray[np.float64]
@@ -16,6 +20,30 @@ _QUANTILES = (0.5, 0.75)
 _RESAMPLES = 2000
 _MOST_UNITS = 400  # more visitors than this are resampled in random bundles, which gives the same spread
 _MOST_BINS = 300
+
+
+def limited(views: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """The views with a `weight` and with capped timings, and the number left out as floods.
+
+    No address weighs more, or reports longer times, than several others do. Both groups get the same limits.
+    """
+    client = "address" if views["address"].n_unique() >= _FEWEST_ADDRESSES else "visitor"
+    clients = views.group_by(client).agg(pl.len(), pl.col(METRICS).max())
+    most_views = _reached_by_several(clients["len"])
+    views = views.join(clients.select(client, "len"), on=client, maintain_order="left")
+    kept = views.filter(pl.col("len") <= max(_FLOOD_VIEWS, _FLOOD_FACTOR * most_views))
+    capped = (pl.col(name).clip(upper_bound=_reached_by_several(clients[name])) for name in METRICS)
+    weight = (most_views / pl.col("len")).clip(upper_bound=1)
+    return kept.with_columns(*capped, weight=weight).drop("len"), views.height - kept.height
+
+
+def _reached_by_several(values: pl.Series) -> float:
+    """The highest value that three clients reach, or one in a hundred if that is more."""
+    values = values.drop_nulls()
+    highest = (
+        values.top_k(max(3, len(values) // 100)) if len(values) >= _FEWEST_ADDRESSES else values.top_k(1)
+    )
+    return float(highest.to_numpy().min(initial=2**31))
 
 
 class Comparison(NamedTuple):

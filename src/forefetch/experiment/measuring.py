@@ -8,10 +8,16 @@ import polars as pl
 
 from forefetch.calls import taking
 from forefetch.experiment.beacons import BeaconCollector, period_of
-from forefetch.experiment.comparison import Comparison, compare
-from forefetch.experiment.influence import METRICS, limited
-from forefetch.experiment.result import METRIC_COLUMNS, ROUTE_COLUMNS, Group, Measurement
-from forefetch.experiment.verdict import FEWEST_VISITORS, NO_EXPERIMENT, concluded
+from forefetch.experiment.comparison import METRICS, Comparison, compare, limited
+from forefetch.experiment.result import (
+    FEWEST_VISITORS,
+    METRIC_COLUMNS,
+    NO_EXPERIMENT,
+    ROUTE_COLUMNS,
+    Group,
+    Measurement,
+    concluded,
+)
 from forefetch.logs.io.background import ahead
 from forefetch.logs.reading import LogInput, as_table, batches
 from forefetch.options import MeasureOptions

@@ -1,9 +1,12 @@
-"""What an experiment showed."""
+"""What an experiment showed: its figures, and its verdict in one sentence."""
 
-from dataclasses import asdict, dataclass, field
+import math
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import polars as pl
+
+from forefetch.experiment.comparison import Comparison
 
 Verdict = Literal["faster", "slower", "no-difference", "too-early", "no-experiment"]
 
@@ -57,3 +60,72 @@ class Measurement:
 
     def __repr__(self) -> str:
         return f"<forefetch.Measurement: {self.sentence}>"
+
+
+FEWEST_VISITORS = 10
+NEGLIGIBLE_MS = 25.0
+
+NO_EXPERIMENT = Measurement(
+    "no-experiment",
+    "The log has no timing beacons from people; export with --control 10%, and add its script to each page.",
+)
+
+_WORDS = {"lcp": "Pages appear", "ttfb": "The first byte comes"}
+_WORTH_FINDING_MS = 50.0
+# From an interval that just leaves out zero to one that does so four times in five.
+_POWER = (2.8 / 1.96) ** 2
+
+
+def concluded(result: Measurement, metric: str, mean: Comparison | None, days: float) -> Measurement:
+    """The result with its verdict, which goes by one figure, so that only one in twenty is a false alarm."""
+    fewest = min(result.control.visitors, result.rules.visitors)
+    if mean is None or fewest < FEWEST_VISITORS:
+        return _too_early(result, 3 * FEWEST_VISITORS / max(fewest, 1), days)
+    cost = "" if result.extra_requests is None else f", for {_more(result.extra_requests)} page requests"
+    if _is_real(mean):
+        sentence = f"{_difference(metric, mean)}{cost}."
+        return replace(result, verdict="faster" if mean.high < 0 else "slower", sentence=sentence)
+    if max(-mean.low, mean.high) <= NEGLIGIBLE_MS:
+        sentence = (
+            f"The rules make no difference that anyone would notice "
+            f"(95% interval {mean.low:+.0f} to {mean.high:+.0f} ms){cost}."
+        )
+        return replace(result, verdict="no-difference", sentence=sentence)
+    margin = (mean.high - mean.low) / 2
+    to_find = _POWER * (margin / max(abs(mean.difference), _WORTH_FINDING_MS)) ** 2
+    return replace(_too_early(result, max(to_find, 1.5), days), notes=_on_first_byte(result))
+
+
+def _on_first_byte(result: Measurement) -> list[str]:
+    """Paint times scatter more than first bytes do, so those often tell earlier."""
+    row = result.metrics.filter(name="ttfb", statistic="mean").drop("name").row(0)
+    mean = Comparison._make(row)
+    return [f"{_difference('ttfb', mean)}."] if _is_real(mean) else []
+
+
+def _is_real(mean: Comparison) -> bool:
+    return mean.high < 0 or mean.low > 0
+
+
+def _difference(metric: str, mean: Comparison) -> str:
+    least, most = sorted((abs(mean.low), abs(mean.high)))
+    return (
+        f"{_WORDS[metric]} {abs(mean.difference):,.0f} ms {'sooner' if mean.high < 0 else 'later'} "
+        f"with the rules, on average (95% interval {least:,.0f} to {most:,.0f} ms)"
+    )
+
+
+def _too_early(result: Measurement, times_the_traffic: float, days: float) -> Measurement:
+    views = result.control.views + result.rules.views
+    more = int(float(f"{views * (times_the_traffic - 1):.2g}"))
+    wait = math.ceil(days * (times_the_traffic - 1))
+    period = f", or {wait:,} more day{'s' * (wait > 1)} at this rate" if days >= 0.5 else ""
+    sentence = (
+        f"It is too early to tell, with {result.rules.visitors:,} visitors who had the rules and "
+        f"{result.control.visitors:,} who had none: it takes about {more:,} more page views{period}."
+    )
+    return replace(result, verdict="too-early", sentence=sentence, more_views=more)
+
+
+def _more(share: float) -> str:
+    return f"{abs(share):.0%} {'more' if share > -0.005 else 'fewer'}"

@@ -8,8 +8,7 @@ import polars as pl
 
 from forefetch.calls import taking
 from forefetch.errors import ForefetchError
-from forefetch.habit_rules.itemsets import mine
-from forefetch.habit_rules.rules import rules_of
+from forefetch.habit_rules.itemsets import mine, rules_of
 from forefetch.habit_rules.settings import HabitSettings
 from forefetch.habit_rules.trends import SITE_SUPPORT, site_decay
 from forefetch.habit_rules.tuning import DECAYS, SUPPORTS, WINDOWS, Tuning, tune_habits

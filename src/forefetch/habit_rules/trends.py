@@ -1,9 +1,9 @@
-"""Trending and fading pages, found by mining the whole site as one population."""
+"""Support over time: the site's trending and fading pages, and the curves of the paper's figures."""
 
 import numpy as np
 import polars as pl
 
-from forefetch.habit_rules.settings import DEFAULTS
+from forefetch.habit_rules.settings import DEFAULTS, HabitSettings
 from forefetch.habit_rules.windows import Windows, windows_of
 from forefetch.traffic.dataset import Traffic
 
@@ -12,6 +12,18 @@ HALF_LIVES = 10  # over the length of the log
 LEAST_RATIO = 1.5
 LEAST_DEVIATIONS = 3.0
 LEAST_VISITORS = 5
+LEAST_WINDOWS = 10
+LEAST_ADDRESSES = 3  # a page that fewer requested could name the visitor
+CURVE_SCHEMA = pl.Schema(
+    {
+        "visitor": pl.String,
+        "url": pl.String,
+        "transaction": pl.Int64,
+        "plain_support": pl.Float64,
+        "support": pl.Float64,
+        "threshold": pl.Float64,
+    }
+)
 
 
 def site_decay(site: Windows, age_idle: bool = False) -> float:
@@ -62,3 +74,66 @@ def _page_supports(windows: Windows) -> pl.DataFrame:
         visitors=pl.col("visitor").n_unique(),
         deviation=(plain * (1 - plain).clip(0) * spread).sqrt(),
     )
+
+
+def support_curves(
+    traffic: Traffic, settings: HabitSettings = DEFAULTS, visitors: int = 3, urls: int = 4, points: int = 200
+) -> pl.DataFrame:
+    """Both supports after each transaction, for the main pages of the most active visitors.
+
+    Visitors are called "Visitor 1" and so on, and need ten windows. Long histories are thinned to `points`.
+    """
+    pages = traffic.requests.filter("is_page")
+    windows = windows_of(pages if traffic.timed else pages.clear(), settings.window)
+    shared = _shared_items(windows, traffic)
+    activity = windows.per_group()
+    busiest = [g for g in np.argsort(-activity, kind="stable")[:visitors] if activity[g] >= LEAST_WINDOWS]
+    curves = []
+    for number, group in enumerate(busiest, start=1):
+        own = windows.select(np.arange(len(activity)) == group)
+        for item in _main_items(own, shared, settings)[:urls]:
+            names = {"visitor": pl.lit(f"Visitor {number}"), "url": pl.lit(traffic.items["url"][item])}
+            curves.append(
+                _curve(own, item, settings, points).with_columns(**names).select(CURVE_SCHEMA.names())
+            )
+    return pl.concat([CURVE_SCHEMA.to_frame(), *curves])
+
+
+def _shared_items(windows: Windows, traffic: Traffic) -> pl.Series:
+    visitor = np.repeat(windows.owner, np.diff(windows.start[windows.first]))
+    rows = pl.DataFrame({"item": windows.item, "address": traffic.visitors["client"].gather(visitor)})
+    addresses = rows.group_by("item").agg(pl.col("address").n_unique())
+    return addresses.filter(pl.col("address") >= LEAST_ADDRESSES)["item"]
+
+
+def _main_items(own: Windows, shared: pl.Series, settings: HabitSettings) -> list[int]:
+    """Repeated pages, taking in turn the best by weight and by count, so that interests and habits show."""
+    weight = own.weights(settings.decay, settings.age_idle)[own.window_of_items()]
+    count, summed = pl.col("len"), pl.col("weight")
+    items = (
+        pl.DataFrame({"item": own.item, "weight": weight})
+        .filter(pl.col("item").is_in(shared.implode()))
+        .group_by("item", maintain_order=True)
+        .agg(pl.len(), summed.sum())
+        .filter(count > 1)
+    )
+    rank = pl.min_horizontal(column.rank("ordinal", descending=True) for column in (count, summed))
+    return items.sort(rank, "item")["item"].to_list()
+
+
+def _curve(own: Windows, item: int, settings: HabitSettings, points: int) -> pl.DataFrame:
+    transaction = np.arange(1, len(own.clock) + 1)
+    present = np.isin(transaction - 1, own.window_of_items()[own.item == item])
+    # Weights grow from the oldest window on, so that running sums give every point; as logarithms, they fit.
+    steps = own.steps(settings.age_idle)
+    log_weight = (steps[0] - steps) * np.log(settings.decay)
+    held, total = np.logaddexp.accumulate([np.where(present, log_weight, -np.inf), log_weight], axis=1)
+    curve = pl.DataFrame(
+        {
+            "transaction": transaction,
+            "plain_support": np.cumsum(present) / transaction,
+            "support": np.exp(held - total),
+            "threshold": float(settings.min_support),
+        }
+    )
+    return curve[np.unique(np.linspace(0, curve.height - 1, points).round().astype(np.int64))]

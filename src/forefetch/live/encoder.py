@@ -10,8 +10,14 @@ from forefetch.live.urls import LiveUrls
 from forefetch.live.visitors import LiveVisitors
 from forefetch.traffic.access import INDEXED, NAMED, SIGNED_IN, is_from_search
 from forefetch.traffic.bots.agents import is_own
-from forefetch.traffic.bots.behaviour import NO_ASSETS, PROBES, ROBOTS_TXT, is_probe, is_robots_txt
-from forefetch.traffic.bots.incidents import NEAR_SECONDS
+from forefetch.traffic.bots.behaviour import (
+    NEAR_SECONDS,
+    NO_ASSETS,
+    PROBES,
+    ROBOTS_TXT,
+    is_probe,
+    is_robots_txt,
+)
 from forefetch.traffic.clients.forwarded import real_client
 from forefetch.traffic.encoding.keys import stable_keys
 from forefetch.traffic.encoding.requests import is_named_bot, is_write, outcomes_of

@@ -13,7 +13,7 @@ from forefetch.logs.formats import parquet
 from forefetch.logs.formats.w3c import DIRECTIVE
 from forefetch.logs.io import chunks
 from forefetch.logs.io.background import ahead
-from forefetch.logs.io.json_documents import is_json_document, one_record_a_line
+from forefetch.logs.io.chunks import is_json_document, one_record_a_line
 from forefetch.logs.io.opening import OpenLog, open_log
 from forefetch.logs.io.overlaps import Overlaps
 from forefetch.logs.io.sources import LogFile, is_remote

@@ -9,8 +9,7 @@ from itertools import accumulate, pairwise
 import polars as pl
 
 from forefetch.logs.accounting import ParsedLog
-from forefetch.logs.io.chunks import numbered_lines
-from forefetch.logs.io.json_documents import is_json_document, one_record_a_line
+from forefetch.logs.io.chunks import is_json_document, numbered_lines, one_record_a_line
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.detection import Layout
 from forefetch.logs.parsing.parser import LayoutReader, LogParser

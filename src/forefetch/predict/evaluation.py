@@ -23,7 +23,6 @@ from forefetch.predict.blend.online_fitting import OnlineFitter
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.custom import PlainPredictor
 from forefetch.predict.predictors import PREDICTORS, make_predictor, name_of
-from forefetch.predict.scoring import calibration_error, paired_interval
 from forefetch.predict.training_data import TrainingPart
 from forefetch.predict.variables.catalog import LogCatalog
 from forefetch.predict.variables.predictor import WithVariables
@@ -33,6 +32,9 @@ from forefetch.traffic.split import Split, split
 _SHOWN, _RANKED = 5, 20
 _WHOLE_ANSWER = 32
 _BATCH, _LEARNING_BATCH = 1 << 16, 64
+_BINS = 10
+_RESAMPLES = 2000
+_GROUPS = 1000
 
 
 @dataclass(frozen=True)
@@ -186,3 +188,23 @@ def _figures(answers: _Answers, right: NDArray[np.bool_], whole: bool) -> dict[s
         "answer_size": int(answer.sum()) / cases,
         "calibration_error": calibration_error(answers.chance, right[:, 0]),
     }
+
+
+def calibration_error(chance: NDArray[np.float32], right: NDArray[np.bool_]) -> float:
+    """The expected calibration error, over ten bins of equal count."""
+    order = np.argsort(chance, kind="stable")
+    excess = chance[order].astype(np.float64) - right[order]
+    return float(sum(abs(part.sum()) for part in np.array_split(excess, _BINS)) / len(chance))
+
+
+def paired_interval(difference: NDArray[np.int8], visitor: NDArray[np.int32]) -> tuple[float, float]:
+    """A 95% bootstrap interval for the mean of `difference`, resampling visitors.
+
+    Beyond a thousand visitors it resamples groups of them, which gives the same spread in bounded time.
+    """
+    group = visitor % _GROUPS
+    sizes = np.bincount(group)
+    sums, sizes = np.bincount(group, difference)[sizes > 0], sizes[sizes > 0]
+    drawn = np.random.default_rng(0).integers(len(sizes), size=(_RESAMPLES, len(sizes)), dtype=np.int16)
+    low, high = np.quantile(sums[drawn].sum(axis=1) / sizes[drawn].sum(axis=1), [0.025, 0.975])
+    return float(low), float(high)

@@ -1,13 +1,14 @@
 """Every predictor, by name."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from forefetch.errors import UsageError
-from forefetch.mining.forecast import Predictor
+from forefetch.mining.events import Events
+from forefetch.mining.forecast import Forecast, Predictor
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.custom import CustomPredictor, PlainPredictor
-from forefetch.predict.fallback import WithFallback
 from forefetch.predict.reasoner import (
     CONFIDENT,
     DEFAULT_CASE,
@@ -19,6 +20,21 @@ from forefetch.predict.reasoner import (
     Strategy,
 )
 from forefetch.predict.training_data import TrainingData, TrainingPart
+
+
+@dataclass(frozen=True)
+class WithFallback:
+    """A predictor that gives the guesses of `fallback` where `first` has none."""
+
+    first: Predictor
+    fallback: Predictor
+
+    def observe(self, events: Events, width: int) -> Forecast:
+        forecast, spare = self.first.observe(events, width), self.fallback.observe(events, width)
+        silent = (forecast.item[:, :1] < 0).any(axis=1)
+        for name in Forecast._fields:
+            getattr(forecast, name)[silent] = getattr(spare, name)[silent]
+        return forecast
 
 
 def _cases(choice: int, training: TrainingData, length: int | None = None) -> Predictor:

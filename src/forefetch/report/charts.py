@@ -6,8 +6,8 @@ import polars as pl
 
 from forefetch.report import figures
 from forefetch.report.findings import Findings
-from forefetch.report.glossary import POLICY_NAMES
 from forefetch.report.overview import LONG_VISIT
+from forefetch.report.tables import POLICY_NAMES
 from forefetch.report.trials import CASE_LENGTHS, EXPIRY_POLICIES, STRATEGIES
 
 Chart = dict[str, Any]

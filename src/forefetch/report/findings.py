@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from forefetch.browser.rules.options import RuleOptions
 from forefetch.browser.rules.plan import RulePlan, plan_rules
 from forefetch.errors import ForefetchError
-from forefetch.experiment.result import Measurement
-from forefetch.experiment.verdict import NO_EXPERIMENT
+from forefetch.experiment.result import NO_EXPERIMENT, Measurement
 from forefetch.predict.model import Model
 from forefetch.report.figures import counted
 from forefetch.report.listings import Listings, listings_of

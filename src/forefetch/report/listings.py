@@ -6,14 +6,12 @@ from typing import Any
 import polars as pl
 
 from forefetch.browser.rules.plan import RulePlan
-from forefetch.habit_rules.curves import support_curves
-from forefetch.habit_rules.trends import site_trends
+from forefetch.habit_rules.trends import site_trends, support_curves
 from forefetch.mining.clicks import ClickCounts
 from forefetch.predict.route_listing import listing_of
-from forefetch.report.exclusions import Exclusions, exclusions_of
 from forefetch.report.lookup import lookup_of
-from forefetch.report.paths import main_paths, next_pages
 from forefetch.report.redaction import RouteNames, shown_urls
+from forefetch.report.url_lists import Exclusions, exclusions_of, main_paths, next_pages
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.settings import REASON_TEXTS, Reason

@@ -7,7 +7,7 @@ from importlib.resources import files
 import jinja2
 
 from forefetch import __version__
-from forefetch.report import figures, glossary, tables
+from forefetch.report import figures, tables
 from forefetch.report.answer import answer_to
 from forefetch.report.charts import charts_of
 from forefetch.report.commands import Commands
@@ -60,9 +60,9 @@ def render(findings: Findings) -> str:
         example_url=next((url for url in findings.listings.pages["page"] if url != "/"), "/pricing"),
         measured_headings=[heading.capitalize() or "Statistic" for heading in tables.METRIC_HEADINGS],
         measured_rows=tables.metric_rows(findings.measured),
-        policy_names=glossary.POLICY_NAMES,
-        policy_meanings=glossary.POLICY_MEANINGS,
-        predictor_meanings=glossary.PREDICTOR_MEANINGS,
+        policy_names=tables.POLICY_NAMES,
+        policy_meanings=tables.POLICY_MEANINGS,
+        predictor_meanings=tables.PREDICTOR_MEANINGS,
         remarks=remarks_on(findings),
         wait_headings=[heading.capitalize() for heading in tables.WAIT_HEADINGS],
         wait_rows=tables.wait_rows(findings.plan.estimate),

@@ -1,4 +1,4 @@
-"""The tables that the terminal and the report share: the estimated waits, and an experiment's result."""
+"""Headings, names and rows that the terminal, the report's tables and its charts share."""
 
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,30 @@ ROUTE_HEADINGS = ["route", "time to", "views", "mean", "95% interval", "median",
 _NAMES = {"nothing": "nothing", "hover": "the plain hover rule", "forefetch": "these rules"}
 _METRICS = {"ttfb": "first byte", "lcp": "largest paint"}
 _STATISTICS = {"mean": "mean", "median": "median", "p75": "75th percentile"}
+POLICY_NAMES = {
+    "gdsf": "a plain cache",
+    "warmer": "a cache and the warmer",
+    "forefetch": "the proxy",
+    "refresh-ahead": "refresh-ahead",
+    "stale-while-revalidate": "stale-while-revalidate",
+}
+POLICY_MEANINGS = {
+    "lru": "Drops what was used longest ago, as most caches do.",
+    "gd-size": "Drops large files first.",
+    "gdsf": "Keeps what is small and often requested.",
+    "predictive-gdsf": "Like gdsf, and also keeps what visitors are likely to ask for next.",
+    "predictive-gdsf-prefetch": "The same, and fetches its likeliest guesses ahead.",
+    "forefetch": "What the proxy runs: keeps and fetches by forecast, within a limit on extra requests.",
+}
+PREDICTOR_MEANINGS = {
+    "popular": "the most requested URLs",
+    "markov": "what most often followed the last URL",
+    "cb1": "by a rule on the last request",
+    **{f"cb{length}": f"by a rule on the last {length} requests" for length in range(2, 6)},
+    "longest-match": "by the longest rule that fits",
+    "most-confident": "by the surest rule that fits",
+    "blend": "by the whole visit, trends and more, weighed together",
+}
 
 
 def wait_rows(estimate: "Estimate") -> list[tuple[str, ...]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from forefetch.browser.published import TIMING_PATH
 from forefetch.browser.rules.hovering import HOVER_SECONDS, HOVER_SPREAD, MODERATE, PRESS_SECONDS
-from forefetch.sample.log_lines import DAY, ShopRequest, line_of
+from forefetch.sample.responses import DAY, ShopRequest, line_of
 from forefetch.sample.shop import pages
 from forefetch.sample.visits import Person, new_person
 

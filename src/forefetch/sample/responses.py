@@ -1,7 +1,10 @@
-"""What the imaginary shop answers to a request."""
+"""What the imaginary shop answers to a request, and the line that it logs for it."""
 
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
@@ -15,6 +18,10 @@ TEMPLATES = jinja2.Environment(
 )
 
 _HUES = {"green": 66, "black": 8, "oolong": 28, "herbal": 340}
+DAY = 86400
+
+_START = datetime(2025, 3, 3, tzinfo=UTC)
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
 class Resource(NamedTuple):
@@ -72,3 +79,35 @@ def _drawing(path: str) -> str:
     name = path.removeprefix("/images/").removesuffix(".svg").removesuffix("-small")
     kind = next((kind for kind, teas in shop.TEAS.items() if name in (kind, *teas.split())), "oolong")
     return TEMPLATES.get_template("cup.svg").render(hue=_HUES[kind] + seed % 16, leaves=leaves)
+
+
+class ShopRequest(NamedTuple):
+    time: float
+    """Seconds from the start of the log."""
+    client: str
+    agent: str
+    target: str
+    referrer: str = "-"
+    signed_in: bool = False
+    method: str = "GET"
+    is_prefetch: bool = False
+
+
+def line_of(request: ShopRequest) -> str:
+    """The request in the combined format, with the shop's answer."""
+    when = _START + timedelta(seconds=int(request.time))
+    if request.target.startswith("/.forefetch/"):
+        status, size = 204, 0
+    else:
+        response = respond(request.target, request.signed_in, request.method)
+        status, size = response.status, len(response.body)
+    # %b would follow the locale.
+    stamp = f"{when:%d}/{_MONTHS[when.month - 1]}/{when:%Y:%H:%M:%S} +0000"
+    return (
+        f'{request.client} - - [{stamp}] "{request.method} {request.target} HTTP/1.1" {status} {size} '
+        f'"{request.referrer}" "{request.agent}"' + ' purpose="prefetch"' * request.is_prefetch
+    )
+
+
+def write_lines(path: str | Path, lines: Iterable[str]) -> None:
+    Path(path).write_text("".join(line + "\n" for line in lines), encoding="ascii", newline="\n")

@@ -14,7 +14,7 @@ from forefetch.predict.route_listing import routes
 from forefetch.report.analysis import Analysis, check_folder, publish
 from forefetch.report.findings import examine
 from forefetch.sample.experiment import EXPERIMENT_NAME, experiment_lines
-from forefetch.sample.log_lines import write_lines
+from forefetch.sample.responses import write_lines
 from forefetch.sample.shop import pages
 from forefetch.sample.visits import write_log
 from forefetch.traffic.safety.settings import SafetyRules

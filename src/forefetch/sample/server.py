@@ -3,23 +3,30 @@
 import asyncio
 import json
 import socket
+import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from aiohttp import web
+from yarl import URL
 
 from forefetch.browser import published
-from forefetch.browser.published import HOVER_PATH, PERSONAL_PATH, PublishedRules
+from forefetch.browser.published import HOVER_PATH, PERSONAL_PATH, TIMING_PATH, PublishedRules
 from forefetch.browser.rules import documents
+from forefetch.experiment.measuring import measure
 from forefetch.report.analysis import REPORT_NAME, Analysis
+from forefetch.report.tables import METRIC_HEADINGS, metric_rows
 from forefetch.sample import shop
-from forefetch.sample.experiment import CONTROL, EXPERIMENT_NAME, ORIGIN_SECONDS
-from forefetch.sample.experiment_page import ExperimentPage
-from forefetch.sample.responses import TEMPLATES, respond
+from forefetch.sample.experiment import CONTROL, DAYS, EXPERIMENT_NAME, FIRST_DAY, ORIGIN_SECONDS
+from forefetch.sample.responses import DAY, TEMPLATES, ShopRequest, line_of, respond
+from forefetch.sample.visits import BROWSERS
 from forefetch.service.ports import bound, url_of
 
+_VIEWER = "198.19.3.1"
 _SESSION = "forefetch_demo_session"
 _PLAIN_RULE = {
     "where": {"and": [{"href_matches": "/*"}, {"not": {"href_matches": [shop.LOGOUT, f"{shop.CART}/*"]}}]},
@@ -29,6 +36,38 @@ _PLAIN_RULES = PublishedRules(
     dict.fromkeys((HOVER_PATH, PERSONAL_PATH), json.dumps({"prefetch": [_PLAIN_RULE]})),
     default=f'"{HOVER_PATH}"',
 )
+
+
+class ExperimentPage:
+    """The page on the experiment, where the viewer's own clicks join the generated log."""
+
+    def __init__(self, log: Path) -> None:
+        self._log, self._began = log, time.monotonic()
+        self._views: deque[list[str]] = deque(maxlen=8)
+
+    def log(self, target: URL, is_prefetch: bool) -> None:
+        """Add one of the viewer's requests to the end of the log."""
+        when = (FIRST_DAY + DAYS) * DAY + time.monotonic() - self._began
+        request = ShopRequest(when, _VIEWER, BROWSERS[0], str(URL(str(target))), is_prefetch=is_prefetch)
+        with self._log.open("a", encoding="ascii", newline="\n") as file:
+            file.write(line_of(request) + "\n")
+        if target.path == TIMING_PATH:
+            said = target.query
+            times = [f"{said[name]} ms" if name in said else "" for name in ("ttfb", "lcp")]
+            prefetched = "yes" if said.get("prefetched") == "1" else "no"
+            self._views.appendleft([said.get("url", ""), said.get("group", ""), prefetched, *times])
+
+    def render(self, signed_in: bool) -> str:
+        result = measure(self._log)
+        return TEMPLATES.get_template("experiment.html").render(
+            shop=shop,
+            signed_in=signed_in,
+            views=self._views,
+            result=result,
+            log=self._log,
+            headings=METRIC_HEADINGS,
+            rows=metric_rows(result),
+        )
 
 
 class Addresses(NamedTuple):

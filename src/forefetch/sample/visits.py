@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from forefetch.sample.log_lines import DAY, ShopRequest, line_of, write_lines
-from forefetch.sample.responses import respond
+from forefetch.sample.responses import DAY, ShopRequest, line_of, respond, write_lines
 from forefetch.sample.shop import FEED, HOST, LOGIN, LOGOUT, pages
 
 _CHROME = "AppleWebKit/537.36 (KHTML, like Gecko) Chrome/133.0.0.0"

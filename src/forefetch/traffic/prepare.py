@@ -12,8 +12,7 @@ from forefetch.options import TrafficOptions
 from forefetch.traffic import funnel as stages
 from forefetch.traffic.access import access_of
 from forefetch.traffic.assembly import assemble
-from forefetch.traffic.bots.behaviour import Behaviour
-from forefetch.traffic.bots.incidents import bot_rows
+from forefetch.traffic.bots.behaviour import Behaviour, bot_rows
 from forefetch.traffic.clients.shared_addresses import follow_referrers
 from forefetch.traffic.clock import Clock, timeline_of
 from forefetch.traffic.dataset import Traffic

@@ -7,9 +7,8 @@ import polars as pl
 
 from forefetch.traffic import kinds
 from forefetch.traffic.bots.behaviour import Behaviour, assetless_hosts, telling_signs
-from forefetch.traffic.clients.cloudflare import is_cloudflare
 from forefetch.traffic.clients.forwarded import forwarded_hops, real_client
-from forefetch.traffic.clients.shared_addresses import addresses_are_shared
+from forefetch.traffic.clients.shared_addresses import addresses_are_shared, is_cloudflare
 from forefetch.traffic.encoding.dictionary import VALUE, latest_before, pick
 from forefetch.traffic.encoding.requests import EncodedRequests, code_columns
 from forefetch.traffic.encoding.url_index import UrlIndex, find_places

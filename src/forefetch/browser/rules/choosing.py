@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from forefetch.browser.rules import candidates, hovering
-from forefetch.browser.rules.approval import approved_then
+from forefetch.browser.rules.candidates import approved_then
 from forefetch.browser.rules.estimate import Estimate, choices, estimate
 from forefetch.browser.rules.links import SafeLinks, eager_pairs
 from forefetch.browser.rules.options import RuleOptions

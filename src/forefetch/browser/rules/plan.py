@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from forefetch.browser.rules import candidates
-from forefetch.browser.rules.approval import approved, may_sign_in, verdicts
+from forefetch.browser.rules.candidates import approved, may_sign_in, verdicts
 from forefetch.browser.rules.choosing import earlier_tiers, enough_evidence
 from forefetch.browser.rules.estimate import Estimate
 from forefetch.browser.rules.links import SafeLinks

@@ -1,4 +1,4 @@
-"""Which format some lines are in."""
+"""Detecting the format of log lines, also under the prefixes that syslog and container runtimes add."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,9 +7,8 @@ import polars as pl
 
 from forefetch.logs.formats.base import Format
 from forefetch.logs.options import ReadOptions
-from forefetch.logs.parsing.frames import LINE, sample
+from forefetch.logs.parsing.frames import LINE, mend, sample
 from forefetch.logs.parsing.plausibility import is_plausible
-from forefetch.logs.parsing.prefixes import unwrapped
 
 BLANK = LINE.str.contains(r'^[\s,;|"\x1a]*$')
 COMMENT = LINE.str.contains(r"^(?:[#%]|sep=.$)")
@@ -18,6 +17,18 @@ _SAMPLE_LINES = 100
 # A specific format is listed first, and wins even if a general one also reads its few odd lines.
 _NEARLY_ALL = 0.9
 _MOSTLY_EXPLAINED = 0.6  # punctuation and unused fields are the rest of a common line
+_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[+-][0-9:]+)"
+_COLOUR = r"(?:\x1b\[[0-9;]*m)?"
+_TAG = r"(?:[^ :]+|[0-9a-f:]+)? ?[^ :\[\"]+(?:\[[0-9]+\])?: "
+_PREFIXES = (
+    rf"(?:<[0-9]+>)?(?:[A-Z][a-z]{{2}} +[0-9]+ [0-9:.]{{8,}}|{_TIME}) {_TAG}",  # syslog, journalctl
+    rf"<[0-9]+>1 {_TIME}(?: [^ ]+){{4}} (?:-|(?:\[[^\]]*\])+) ",  # RFC 5424
+    rf"{_TIME} std(?:out|err) [FP] ",  # Kubernetes' files
+    # Compose, kubectl --prefix and grep, with or without --timestamps
+    rf"(?:{_COLOUR}[A-Za-z0-9_.@-]+ +\| ?{_COLOUR} ?|\[pod/[^\]]+\] |[^ ]*[._]log[0-9.gz-]*:)(?:{_TIME} )?",
+    rf"{_TIME} ",
+)
+_MESSAGE_KEYS = ("log", "message", "MESSAGE", "textPayload")
 
 
 class Layout(NamedTuple):
@@ -67,3 +78,11 @@ def _explained(fields: pl.DataFrame, text: pl.DataFrame, lines: pl.DataFrame) ->
         x.join(fields, on="number", how="semi")["line"].str.len_bytes().sum() for x in (text, lines)
     )
     return min(float((in_fields + whole - bare) / whole), 1.0)
+
+
+def unwrapped(lines: pl.DataFrame) -> pl.DataFrame:
+    """The lines as their server wrote them."""
+    message = pl.coalesce(LINE.str.json_path_match(f"$.{key}") for key in _MESSAGE_KEYS)
+    is_record = LINE.str.starts_with("{") & LINE.str.contains_any([f'"{key}"' for key in _MESSAGE_KEYS])
+    lines = mend(lines, is_record, line=pl.coalesce(message.str.strip_chars_end("\r\n"), LINE))
+    return lines.with_columns(LINE.str.replace(f"^(?:{'|'.join(_PREFIXES)})", ""))

@@ -9,10 +9,9 @@ from forefetch.logs.formats.base import Format
 from forefetch.logs.formats.registry import candidates
 from forefetch.logs.io.chunks import LINE_LIMIT
 from forefetch.logs.options import ReadOptions
-from forefetch.logs.parsing.detection import BLANK, COMMENT, Layout, detect
+from forefetch.logs.parsing.detection import BLANK, COMMENT, Layout, detect, unwrapped
 from forefetch.logs.parsing.field_typer import FieldTyper
 from forefetch.logs.parsing.frames import LINE, NUMBER, in_line_order, without
-from forefetch.logs.parsing.prefixes import unwrapped
 from forefetch.logs.table import SCHEMA
 
 NO_ROWS = pl.DataFrame(schema={"number": pl.Int64(), **SCHEMA})

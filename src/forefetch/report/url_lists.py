@@ -1,19 +1,27 @@
-"""Where people go: each page's likely next pages, and the main paths through the site."""
+"""The report's lists of URLs: likely next pages, the main paths, and the URLs that no rule names."""
 
 import math
+from typing import NamedTuple
 
 import polars as pl
 
+from forefetch.browser.rules.candidates import verdicts
 from forefetch.browser.rules.plan import RulePlan
 from forefetch.mining.clicks import ClickCounts
+from forefetch.report.redaction import shown_urls
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.facts import UrlFacts
+from forefetch.traffic.kinds import is_embedded
+from forefetch.traffic.safety.judgement import JudgedSite
+from forefetch.traffic.safety.settings import REASON_TEXTS, Reason
 
 MOST_PAGES = 500
 _NEXT_PAGES = 3
 _LEAST_CLICKS = 2
 _STEPS, _FLOWS_PER_STEP = 4, 8
 _LEAST_VISITS = 3
+_JUDGED_PER_REASON, _SHOWN_PER_REASON = 200, 15
+_REQUESTS = pl.col("requests")
 
 
 def next_pages(clicks: ClickCounts, facts: UrlFacts, plan: RulePlan) -> pl.DataFrame:
@@ -62,3 +70,36 @@ def main_paths(traffic: Traffic) -> pl.DataFrame:
         following = taken.join(flows[-1], on=["source", "item"], how="semi")["visit"]
     url = pl.lit(traffic.items["url"])
     return pl.concat(flows).select("step", page=url.gather("source"), url=url.gather("item"), visits="visits")
+
+
+class Exclusions(NamedTuple):
+    reasons: pl.DataFrame
+    """Each `reason`, with all its `urls` and their `requests`, and how many are fetched `by_route`."""
+    examples: pl.DataFrame
+    """The busiest for each `reason`: `url`, the number of `urls` that are shown so, and their `requests`."""
+    asset_urls: int
+    """Nobody expects a rule for a style sheet, so those are only counted."""
+
+
+def exclusions_of(site: JudgedSite) -> Exclusions:
+    judged = verdicts(site, "publish").rename({"linkable": "by_route"})
+    judged = judged.drop_nulls("reason").sort(-_REQUESTS, "url")
+    asset = is_embedded(pl.col("url")) | (pl.col("reason") == REASON_TEXTS[int(Reason.NOT_A_PAGE)])
+    excluded = judged.filter(~asset)
+    examples = _first_of_each_reason(excluded, _JUDGED_PER_REASON)
+    shown = shown_urls(examples["url"], site)
+    examples = examples.with_columns(pl.col("url").replace_strict(shown, return_dtype=pl.String))
+    return Exclusions(
+        _totals(excluded, "reason"),
+        _first_of_each_reason(_totals(examples, "reason", "url"), _SHOWN_PER_REASON),
+        judged.height - excluded.height,
+    )
+
+
+def _first_of_each_reason(excluded: pl.DataFrame, rows: int) -> pl.DataFrame:
+    return excluded.filter(pl.int_range(pl.len()).over("reason") < rows)
+
+
+def _totals(excluded: pl.DataFrame, *by: str) -> pl.DataFrame:
+    totals = excluded.group_by(by).agg(_REQUESTS.sum(), pl.col("by_route").sum(), urls=pl.len())
+    return totals.sort(-_REQUESTS, *by)
