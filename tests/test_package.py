@@ -2,6 +2,7 @@ import ast
 import os
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 
 import pytest
@@ -54,6 +55,12 @@ def test_no_class_name_is_used_twice():
     trees = (ast.parse(source.read_text("utf-8")) for source in sources)
     names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("library", ["numba", "llvmlite", "device-detector", "crawler-user-agents"])
+def test_a_library_whose_private_parts_are_used_has_an_upper_bound(library):
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    assert "<" in next(line for line in needed if line.startswith(library))
 
 
 def test_help_loads_no_heavy_library():
