@@ -52,7 +52,7 @@ CHOICES = ("nothing", "hover", "forefetch")
 class Click(NamedTuple):
     url: str
     hover: float
-    strays: list[tuple[str, float]]  # the links that the pointer rests on first, and for how long
+    skimmed: list[tuple[str, float]]  # the links that the pointer rests on first, and for how long
 
 
 class Visit(NamedTuple):
@@ -82,12 +82,12 @@ class Script:
 
     def click(self, draw: random.Random, page: str, url: str) -> Click:
         _, main, others = self.read(page)
-        strays = [
-            (link, hovering.STRAY_SECONDS * draw.lognormvariate(0, hovering.STRAY_SPREAD))
-            for link in draw.sample(sorted({*main, *others} - {url}), hovering.STRAYS)
+        skimmed = [
+            (link, hovering.SKIM_SECONDS * draw.lognormvariate(0, hovering.SKIM_SPREAD))
+            for link in draw.sample(sorted({*main, *others} - {url}), hovering.SKIMS)
         ]
         hover = hovering.HOVER_SECONDS * draw.lognormvariate(0, hovering.HOVER_SPREAD)
-        return Click(url, self._hover or hover, strays)
+        return Click(url, self._hover or hover, skimmed)
 
     def _read(self, page: str) -> tuple[int, list[str], list[str]]:
         """A page's size, the pages that its main part links to, and those that the rest does."""
@@ -159,7 +159,7 @@ async def replay(browser: Browser, site: str, visit: Visit) -> list[float]:
         await page.goto(site + visit.landing)
         for click in visit.clicks:
             await asyncio.sleep(READING_SECONDS)
-            for url, seconds in click.strays:
+            for url, seconds in click.skimmed:
                 await point_at(page, url)
                 await asyncio.sleep(seconds)
             await point_at(page, click.url)

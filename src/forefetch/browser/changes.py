@@ -1,4 +1,4 @@
-"""What an export changes beside the last one in its folder, and whether it has collapsed."""
+"""Comparing an export with the last one in its folder: what changed, and whether most rules were lost."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -82,7 +82,7 @@ class Withdrawal(NamedTuple):
 
 
 def collapse(old: Contents | None, new: Contents, reasons: Withdrawal) -> str | None:
-    """What has mostly vanished for no good reason, in words.
+    """Describe the loss if an export has lost most of its rules, routes or pages unexplained; else None.
 
     New options and an upgrade may remove anything. So may a loss that lasts, and nothing may keep a private
     name published.

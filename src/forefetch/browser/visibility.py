@@ -46,7 +46,7 @@ class SiteProbe:
         return frozenset(url for url, shown in self._answers.items() if not shown)
 
     def cookie_steps(self, strangers: Strangers) -> list[str]:
-        """A step for the operator if the site's own cookies turn every stranger into someone who is not."""
+        """An installation step, if the site sets cookies with which visitors are no longer strangers."""
         names = [
             name for name in sorted(self._cookies) if not strangers.sent({b"cookie": f"{name}=1".encode()})
         ]

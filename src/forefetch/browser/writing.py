@@ -30,7 +30,7 @@ _ABANDONED_SECONDS = 3600
 
 @dataclass(frozen=True)
 class _Manifest:
-    """What an export leaves for the next one. It holds nothing that the export does not publish."""
+    """The record of an export, for the next one to compare with. It holds only what is published."""
 
     contents: Contents | None = None
     digests: dict[str, str] = field(default_factory=dict)  # of the files outside the served folder
@@ -45,7 +45,7 @@ class _Manifest:
 
 
 def refuse_unless_exported(path: Path) -> None:
-    """For a file that cannot carry the notice: it is ours only if the last export wrote just that."""
+    """Refuse to replace a file that cannot carry `NOTICE`, unless it is as the last export wrote it."""
     digest = _Manifest.of(path.parent).digests.get(path.name)
     check_output(path, "from the last export", lambda file: _digest(file.read_bytes()) == digest)
 
@@ -131,7 +131,7 @@ def _exchange(first: Path, second: Path) -> bool:
 
 
 def _give_to_owner(staged: Path, live: Path) -> None:
-    """Otherwise one export as root would lock the nightly run out of its folder."""
+    """Give the files to the folder's owner, so that an export as root does not lock the nightly run out."""
     if sys.platform == "win32":
         return
     for path in (staged, *staged.rglob("*")):

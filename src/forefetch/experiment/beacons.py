@@ -85,7 +85,7 @@ def period_of(time: pl.Expr) -> pl.Expr:
 
 
 def _parsed(beacons: pl.DataFrame) -> pl.DataFrame:
-    """Anyone can send a beacon, so one with a value that no browser would report is left out."""
+    """A row for each valid beacon. Anyone can send one, so those with impossible values are left out."""
 
     def parameter(name: str) -> pl.Expr:
         return _URL.str.extract(f"[?&]{name}=([^&#]*)")

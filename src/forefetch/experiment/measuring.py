@@ -75,7 +75,7 @@ def measurement_of(
 
 
 def _of_one_share(views: pl.DataFrame) -> tuple[pl.DataFrame, float | None, int]:
-    """The views under the usual control share. Mixing shares would compare different weeks, too."""
+    """The views under the commonest control share, that share, and how many views were under another."""
     shares = views.group_by("share").agg(pl.sum("weight")).sort("weight", "share", descending=True)
     usual = shares["share"][0]
     kept = views.filter(pl.col("share").eq_missing(pl.lit(usual, pl.Float32)))

@@ -77,7 +77,7 @@ _POWER = (2.8 / 1.96) ** 2
 
 
 def concluded(result: Measurement, metric: str, mean: Comparison | None, days: float) -> Measurement:
-    """The result with its verdict, which goes by one figure, so that only one in twenty is a false alarm."""
+    """Add the verdict. It rests on one figure, so that the chance of a false alarm stays at 5%."""
     fewest = min(result.control.visitors, result.rules.visitors)
     if mean is None or fewest < FEWEST_VISITORS:
         return _too_early(result, 3 * FEWEST_VISITORS / max(fewest, 1), days)
@@ -97,7 +97,7 @@ def concluded(result: Measurement, metric: str, mean: Comparison | None, days: f
 
 
 def _on_first_byte(result: Measurement) -> list[str]:
-    """Paint times scatter more than first bytes do, so those often tell earlier."""
+    """A note on the time to first byte, if it differs. That often shows before paint times do."""
     row = result.metrics.filter(name="ttfb", statistic="mean").drop("name").row(0)
     mean = Comparison._make(row)
     return [f"{_difference('ttfb', mean)}."] if _is_real(mean) else []

@@ -118,7 +118,7 @@ def _new_search(
 
 
 def _run(search: Search, maximal: bool) -> Found:
-    """The kernels allocate nothing; when one runs out of room, it gets more and redoes that group."""
+    """Run the search. When the kernel runs out of room, grow its arrays and let it redo that group."""
     find = find_maximal if maximal else find_frequent
     while True:
         outcome, at = find(search), search.cursor[0]

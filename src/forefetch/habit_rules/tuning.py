@@ -71,7 +71,7 @@ def _trials(
 
 
 def _best(trials: pl.DataFrame, base: HabitSettings) -> HabitSettings:
-    """A tie goes to the most evidence, then to the settings that forget least and guess least."""
+    """The settings with the best F1. Ties go to more windows, then to a higher decay and minimum support."""
     best = trials.sort("f1", "windows", "decay", "min_support").row(-1, named=True)
     return replace(base, window=best["window"], decay=best["decay"], min_support=best["min_support"])
 

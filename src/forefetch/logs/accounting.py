@@ -1,4 +1,4 @@
-"""What became of every line."""
+"""Counting the lines of a log: those that became requests, and those skipped, by reason."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""One file into batches of the request table."""
+"""Reading one log file as batches of the request table."""
 
 import itertools
 from collections.abc import Generator, Iterator

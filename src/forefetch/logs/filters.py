@@ -1,4 +1,4 @@
-"""--since, --until, --host, --include and --exclude."""
+"""Filtering requests by --since, --until, --host, --include and --exclude."""
 
 import polars as pl
 

@@ -1,4 +1,4 @@
-"""Putting a log's files in time order, by a glance at the start of each."""
+"""Sorting a log's files by the time of their first requests."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,6 +22,8 @@ _LAST = datetime.max.replace(tzinfo=UTC)
 
 
 class Glance(NamedTuple):
+    """What the first lines of a file show."""
+
     file: LogFile
     first: FirstRequest | None = None  # if it has a time
     layout: Layout | None = None
@@ -42,7 +44,7 @@ def start_of(glance: Glance) -> datetime:
 
 
 def glance_at_each(files: Iterable[LogFile], options: ReadOptions) -> list[Glance]:
-    """Among small files whose first lines look alike, the format is detected once."""
+    """Read the first lines of each file. The format is detected once for small files that look alike."""
     files = list(files)
     alike: dict[bytes, dict[LogFile, bytes]] = defaultdict(dict)
     for file in files:
@@ -56,7 +58,7 @@ def _head(file: LogFile) -> bytes | None:
     """The first few lines of a small file."""
     if not file.size or file.size > small_files.MOST_STORED_BYTES:
         return None
-    with suppress(ForefetchError), open_log(file) as log:  # reading it in earnest will say what is wrong
+    with suppress(ForefetchError), open_log(file) as log:  # the full reading will report it
         start = log.content.read(_HEAD_BYTES)
         text = small_files.as_lines(start + b"\n") or b""
         lines = text.split(b"\n", _HEAD_LINES)[: -1 - (len(start) == _HEAD_BYTES)]
@@ -84,6 +86,6 @@ def _glance_at(file: LogFile, options: ReadOptions) -> Glance:
     try:
         with closing(reader.rows(_GLANCE_BYTES)) as batches:
             first = next(batches).head(1)
-    except ForefetchError:  # reading it in earnest will say so
+    except ForefetchError:  # the full reading will report it
         return Glance(file)
     return Glance(file, first_requests(first)[0] if first["time"][0] else None, reader.layout)

@@ -1,4 +1,4 @@
-"""Logs into the request table: the calls that everything else starts from."""
+"""Reading logs into the request table: `read`, `parse`, and the batches that training takes."""
 
 from collections.abc import Generator, Iterator
 from typing import Any

@@ -125,5 +125,5 @@ def _as_operand(path: str) -> str:
 
 
 def _can_be_named(path: str) -> bool:
-    """A remote file's query or user name may be a credential."""
+    """Whether a command may name the log. A remote file's query or user name may be a credential."""
     return not re.search("[?@]", path) if is_remote(path) else Path(path).is_file()

@@ -1,4 +1,4 @@
-"""The data with which the page answers for any URL, without a judge of its own.
+"""The data for the report's search box, which says for any URL whether it is prefetched, and why.
 
 Whether a link is fetched is decided in the page as a visitor's browser decides it, by the URL patterns of the
 export. The reasons are the judge's: on each route, and on those URLs of the log that anyone may see.
@@ -77,7 +77,7 @@ def _public(urls: pl.Series, site: JudgedSite) -> pl.Series:
 
 
 def _without(words: set[str], pattern: UrlPattern) -> UrlPattern:
-    """An exclusion repeats the text of the route that it is in. A short word could be any part of it."""
+    """Hide private words in an exclusion's pattern. Short ones stay, since they could match anywhere."""
     for word in (escaped(word) for word in words if len(word) >= _TELLING_LENGTH):
         pattern = {name: text.replace(word, HIDDEN) for name, text in pattern.items()}
     return pattern
@@ -88,6 +88,6 @@ def _busiest(route: Route) -> tuple[float, str]:
 
 
 def _precedence(route: Route) -> tuple[bool, list[int]]:
-    """As in the judge, the narrower route decides, unless it has too little evidence."""
+    """A sort key that matches routes as the judge does: narrowest first, but unproven ones last."""
     unproven = route.reason in {REASON_TEXTS[int(reason)] for reason in UNPROVEN}
     return unproven, [_NARROWEST_FIRST.index(part.slot) for part in route.parts]

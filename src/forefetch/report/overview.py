@@ -66,7 +66,7 @@ class Overview:
 
     @property
     def who(self) -> str:
-        """Whose requests count, to follow a noun."""
+        """Words to put after a noun, as in "page views by people"; none if bots count too."""
         return "" if self.keep_bots else " by people"
 
     def destinations(self) -> list[tuple[str, int]]:
@@ -111,7 +111,7 @@ def overview_of(run: TrainingRun, keep_bots: bool) -> Overview:
 
 
 def _name(file: str) -> str:
-    """A folder may name a person, and a remote file's query may be a credential."""
+    """A file's name without its folder, which may name a person, or its query, which may be a credential."""
     return without_addresses(PurePath(file.partition("?")[0]).name)
 
 

@@ -78,7 +78,7 @@ class Exclusions(NamedTuple):
     examples: pl.DataFrame
     """The busiest for each `reason`: `url`, the number of `urls` that are shown so, and their `requests`."""
     asset_urls: int
-    """Nobody expects a rule for a style sheet, so those are only counted."""
+    """The number of excluded assets. Nobody expects a rule for those, so they are not listed."""
 
 
 def exclusions_of(site: JudgedSite) -> Exclusions:

@@ -18,7 +18,7 @@ ORIGIN_SECONDS = 0.3
 FIRST_DAY, DAYS = 14, 7
 
 _PEOPLE = 600
-_STRAY_HOVERS = float(MODERATE.strays(np.zeros(())))
+_WASTED_HOVERS = float(MODERATE.waste(np.zeros(())))
 
 
 def experiment_lines(next_pages: dict[str, list[str]], on_hover: set[str]) -> list[str]:
@@ -46,8 +46,8 @@ def _visit(
         yield request._replace(time=time + 2, target=f"{TIMING_PATH}?{urlencode(query)}")
         at_once = [] if in_control else next_pages.get(path, [])
         hoverable = [] if in_control else [link for link in pages()[path].links if link in on_hover]
-        strays = random.sample(hoverable, int(bool(hoverable) and random.random() < _STRAY_HOVERS))
-        early = dict.fromkeys(at_once + strays)
+        skimmed = random.sample(hoverable, int(bool(hoverable) and random.random() < _WASTED_HOVERS))
+        early = dict.fromkeys(at_once + skimmed)
         yield from (request._replace(target=link, is_prefetch=True) for link in early)
         path, pause = person.next_link(path, time), person.pause()
         time, fetched = time + pause, path in early

@@ -26,7 +26,7 @@ SIGNED_IN = 2  # that, or its visitor signed in or used pages that need it
 LINKED = 4  # another page of the site referred to it
 INDEXED = 8  # a search engine referred to it, so a crawler could see it
 
-# Strangers get a login form at /account too, so only what they have no link to counts.
+# Pages that only signed-in visitors are linked to. /account is none: it shows strangers a login form.
 _SIGNED_IN_PAGES = (
     r"(?i:/(?:wp-admin/(?:$|\?|index|edit|post|profile)|(?:log|sign)[-_]?out(?:[/?]|\.(?:php|aspx?)|$))"
     r"|[?&]action=logout"
@@ -75,7 +75,7 @@ def access_of(
 
 
 def bot_outcomes(outcome: NDArray[np.int8], crawler: Mask) -> NDArray[np.int8]:
-    """The outcomes of bots' requests as evidence of who may see a URL; NEUTRAL where they are none."""
+    """Recode the outcomes of bots' requests as evidence of who may see a URL, or else as NEUTRAL."""
     cases = [(outcome == SUCCESS) & crawler, (outcome == REFUSED) | (outcome == REDIRECT), outcome == MISSING]
     return np.select(cases, [CRAWLED, BOT_REFUSED, BOT_MISSING], NEUTRAL).astype(np.int8)
 
@@ -85,7 +85,7 @@ def is_open_to_all(url: pl.Expr) -> pl.Expr:
 
 
 def shut_out(log: EncodedRequests, index: UrlIndex) -> Mask:
-    """The refusals of visitors whom the site refuses everything, as a firewall does."""
+    """Mark the refused requests of clients that are blocked from the whole site, as by a firewall."""
     refused: Mask = log.outcome == REFUSED
     if not refused.any():
         return refused
@@ -97,7 +97,7 @@ def shut_out(log: EncodedRequests, index: UrlIndex) -> Mask:
 
 
 def _of_members(log: EncodedRequests, index: UrlIndex, has_referrers: bool) -> Mask:
-    """The requests of visitors who signed in, or who got what only members are linked to."""
+    """Mark all requests of visitors who signed in, or who got a page that only such visitors reach."""
     rows = (
         index.item.where(VALUE.str.contains(_SIGNED_IN_PAGES) & ~VALUE.str.contains(_DOCUMENTS)) & index.page
     )
@@ -111,7 +111,7 @@ def _of_members(log: EncodedRequests, index: UrlIndex, has_referrers: bool) -> M
 
 
 def _sign_ins(log: EncodedRequests) -> NDArray[np.int64]:
-    """The rows in which a visitor was let in."""
+    """The rows of successful sign-ins."""
     rows = np.flatnonzero(log.measures["status"].is_between(302, 303).to_numpy())
     urls = log.url.values.gather(log.url.ids[rows])
     posted = (log.outcome[rows] == WRITE) & urls.str.contains(_SIGN_IN_FORM).to_numpy()

@@ -56,7 +56,7 @@ def assemble(
 
 
 def sources(visit: Ids, item: Ids, is_page: Mask, cited: Ids, has_referrers: bool) -> tuple[Ids, Mask]:
-    """The page behind each request, and whether the request is a click from it."""
+    """The page that led to each request, and whether the request is a click on that page."""
     last_page = pick(item, latest_before(visit, np.where(is_page, visit, -1)), -1)
     # A font cites a style sheet, and a favicon often nothing: both belong to the page on show.
     source = np.where(is_page | (cited >= 0), cited, last_page) if has_referrers else last_page
@@ -101,7 +101,7 @@ def _visitors(log: EncodedRequests, rows: NDArray[np.int64], stand_ins: bool) ->
 
 
 def _cache_statuses(log: EncodedRequests, places: UrlIndex, first_rows: NDArray[np.int64]) -> pl.DataFrame:
-    """Bots and warmers are included, since they fill a cache too."""
+    """The logged cache status of each successful GET, also of bots and warmers: they fill a cache too."""
     by_word = np.array([served_by_word(word) for word in log.cache_status.values], np.int8)
     rows = np.flatnonzero(log.succeeded & (by_word[log.cache_status.ids] > 0) if by_word.any() else [])
     new_object = np.full(len(places.object.values), -1, np.int32)

@@ -1,7 +1,8 @@
-"""The time of a log or a model, which moves with a body of people's requests and never with a stray date.
+"""Protecting a model's sense of time from requests with wrong dates.
 
-Ageing, staleness and held-out periods all count back from the latest time. So a gap is believed only if
-enough requests follow it. Otherwise it is closed: those requests count as if they had come straight on.
+Ageing, staleness and held-out periods all count back from the latest request, so one line dated next year
+would age everything. A long gap in the dates is therefore accepted only if enough requests follow it.
+Otherwise those requests are strays: their times are moved back, as if they had come right after the others.
 """
 
 import time
@@ -13,18 +14,18 @@ from numpy.typing import NDArray
 Times = NDArray[np.float64]
 
 DAY = 86400.0
-LEAST_BODY = 10  # requests
+LEAST_BODY = 10  # the fewest requests that can prove a gap to be real
 
 _LONG_GAP = DAY / 4
-_BODY_SHARE = 0.2  # of all requests: so many are believed after a gap of any length
-_EARLY_SHARE = 0.01
-# At the default half-life a model holds 20 days of traffic, so a fifth of the usual rate keeps time.
+_PROOF_SHARE = 0.2  # a gap of any length is accepted if this share of all requests follows it
+_EARLY_SHARE = 0.01  # dates that are far too early are looked for in this share of the requests
+# A model holds about 20 days of traffic, so traffic at a fifth of its usual rate still moves the clock.
 _SPAN_OF_ALL = 100 * DAY
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Where the traffic so far has ended. Times are seconds since 1970."""
+    """The time of the latest request, strays aside. Times are seconds since 1970."""
 
     end: float = 0.0
     lag: float = 0.0
@@ -38,13 +39,13 @@ class Timeline:
     """A map from logged dates to the times under which they count. It keeps their order."""
 
     clock: Clock
-    """After these requests alone: its end is 0 if they are all strays."""
+    """The clock after these requests; its end is 0 if they are all strays."""
     strays: int
     """How many requests were moved to close a gap."""
     starts: Times
     """The dates that follow a closed gap."""
     lags: Times
-    """What is taken off the dates before the first of `starts`, and off those from each."""
+    """The seconds to subtract from dates: before the first of `starts`, and then from each of them on."""
     last: float
     """The latest time that counts, the earlier traffic's included."""
 
@@ -59,12 +60,12 @@ class Timeline:
 
 
 def seconds_per_request(requests: float) -> float:
-    """How far one more request may move a clock that has so many behind it."""
+    """How many seconds of a gap each request after it can account for, given the total number of requests."""
     return _SPAN_OF_ALL / max(requests, 1)
 
 
 def timeline_of(dates: Times, earlier: Clock | None = None, requests: float = 0.0) -> Timeline:
-    """The timeline of people's requests, sorted by date, which follow `requests` that ended at `earlier`."""
+    """Find the strays among sorted dates. A model has counted `requests` before them, up to `earlier`."""
     earlier, count = earlier or Clock(), len(dates)
     lagging = bool(earlier.lag) and (not count or dates[count // 2] >= earlier.lag_since - _LONG_GAP)
     lag, since = (earlier.lag, earlier.lag_since) if lagging else (0.0, 0.0)
@@ -80,7 +81,7 @@ def timeline_of(dates: Times, earlier: Clock | None = None, requests: float = 0.
     ahead = np.minimum(gaps, dates - lag - earlier.end)
     ahead[0] = dates[0] - lag - earlier.end if earlier.end else 0.0
     ahead[early] = np.where(bool(earlier.end), ahead[early], 0.0)
-    cut = _first_stray(dates, ahead, credit, max(LEAST_BODY, _BODY_SHARE * (requests + count)))
+    cut = _first_stray(dates, ahead, credit, max(LEAST_BODY, _PROOF_SHARE * (requests + count)))
     early = early[early < cut]
     late = cut + np.flatnonzero(ahead[cut:] > _LONG_GAP)
     closed = np.cumsum([0.0, *(gaps[early] - 1), *(ahead[late] - 1)])
@@ -94,15 +95,19 @@ def timeline_of(dates: Times, earlier: Clock | None = None, requests: float = 0.
     return Timeline(clock, strays, dates[np.append(early, late)], lags, max(last, earlier.end))
 
 
-def _first_stray(dates: Times, gaps: Times, credit: float, body: float) -> int:
-    """The row after the first gap that the requests behind it do not bear out; or the number of rows."""
+def _first_stray(dates: Times, gaps: Times, credit: float, enough: float) -> int:
+    """The index of the first request after a gap that is not accepted; `len(dates)` if all are accepted.
+
+    A gap into the future is never accepted. Another is if `enough` requests follow it, or if it is no longer
+    than a day plus `credit` seconds for each of them.
+    """
     count, tomorrow = len(dates), time.time() + DAY
     unproven, previous = 0.0, 0
     for row in np.flatnonzero(gaps > _LONG_GAP).tolist():
         if dates[row] - gaps[row] <= tomorrow < dates[row]:
             return int(row)
-        if count - row < body:
-            # Gaps add up, or a line a day would move the clock as well as a day's traffic does.
+        if count - row < enough:
+            # Gaps add up; otherwise one line a day would move the clock as far as real traffic does.
             unproven, previous = max(unproven - credit * (row - previous), 0) + gaps[row], row
             if unproven > DAY + credit * (count - row):
                 return int(row)

@@ -45,9 +45,9 @@ class Traffic:
     notes: tuple[str, ...] = ()
     """What the user should know about this log."""
     clock: Clock = field(default_factory=Clock)
-    """Where it ends, stray dates aside."""
+    """The time of its latest request, wrong dates aside."""
     strays: int = 0
-    """The requests dated so far from the rest that their times were moved up to those."""
+    """How many requests had dates so far from the others' that their times were corrected."""
 
     def only(self, objects: Objects) -> Self:
         """The same traffic with pages alone, or with all objects."""

@@ -1,4 +1,4 @@
-"""Pages against everything else: by content type, else by what the URL says."""
+"""Classifying URLs as pages, assets, downloads, feeds or API calls, by content type or by their text."""
 
 import polars as pl
 
@@ -21,7 +21,7 @@ TITLED_LIKE_A_FILE = (
     r"\/wiki\/(?:[A-Z][^\/]*|[^\/]*:[^\/]*)$|\/(?:tags?|tagged|topics?|category|packages?)\/[^\/]+\.js$"
     r"|\/(?:blob|blame|(?:src|commits)\/(?:branch|tag|commit))\/.+\/"
 )
-# The end of a path, for browsers, which cannot tell by the response.
+# Path endings that rules for browsers exclude, since a browser has no content type to go by yet.
 NEVER_A_PAGE = (
     rf"\.(?:{FILE_EXTENSIONS}|rss|atom|rdf|json|xml|xsl|webmanifest)"
     r"|\/(?:feeds?|rss2?|atom|embed|trackback|wp-json|graphql)\/?"
@@ -52,7 +52,7 @@ def is_embedded_type(content_type: pl.Expr) -> pl.Expr:
 
 
 def is_icon(url: pl.Expr) -> pl.Expr:
-    """Feed readers and link previews fetch these too, and they stay on the origin when a CDN has the rest."""
+    """A favicon. It is no sign of a browser, since feed readers and link previews fetch it too."""
     return url.str.contains(r"/(?:favicon|apple-touch-icon)[^/]*$")
 
 

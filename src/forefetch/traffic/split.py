@@ -1,4 +1,4 @@
-"""The split by time: training first, the test after it."""
+"""Splitting traffic by time into a training part and a later test part."""
 
 from dataclasses import dataclass
 

@@ -17,12 +17,12 @@ _LONGEST_URL = 800
 _VIEWS_TO_TELL = 100
 _UNWRITABLE = "is too long for a rule, or not as a browser would send it"
 _IS_WRITABLE = pl.col("url").str.contains(_WRITABLE) & (pl.col("url").str.len_bytes() <= _LONGEST_URL)
-# The facts do not say when a page began to answer like this.
+# Reasons for which the facts do not say since when they have held.
 _UNDATED = (Reason.REDIRECTS, Reason.WRITES, Reason.FAILS, Reason.REFUSES, Reason.UNDER_PRIVATE)
 LOWEST_PROBABILITY = 0.02
 _RULES_PER_PAGE = 10  # Chromium keeps 50 immediate prefetches, and 10 prerenders
 _PRELOADS_PER_PAGE = 6
-_DOUBTING_VIEWS = 3  # imagined views with no click, so that three clicks in three views is no certainty
+_PRIOR_VIEWS = 3  # a prior of views with no click, so that three clicks in three views is not 100%
 _ALWAYS, _LEAST_LOADS = 0.9, 10
 
 # Most urgent first. A preload helps only when it names the way the page will use the file.
@@ -50,7 +50,7 @@ def approved(judged: pl.DataFrame) -> pl.DataFrame:
 
 
 def may_sign_in(site: JudgedSite) -> bool:
-    """False only if the log is long enough to show a site with no sign-in, and does."""
+    """Whether the site may have a sign-in: the log shows one, or is too short to rule it out."""
     views = site.facts.frame.filter("is_page")["successes"].sum()
     return site.judgement.shows_sign_in or views < _VIEWS_TO_TELL
 
@@ -99,7 +99,7 @@ def next_pages(
         source="key", page="url"
     )
     viewed = counts.pages.select("views", source="key", viewers="crowd")
-    by_views = pl.col("timely") / (pl.col("views") + _DOUBTING_VIEWS)
+    by_views = pl.col("timely") / (pl.col("views") + _PRIOR_VIEWS)
     # A few addresses cannot make a link likely, however often they follow it.
     by_people = 2 * address_sketch.about(pl.col("crowd")) / address_sketch.about(pl.col("viewers"))
     rules = (

@@ -94,7 +94,7 @@ def _page_seconds_and_phones(views: pl.DataFrame) -> tuple[float | None, float]:
 
 
 def _by_source(pairs: pl.DataFrame, links: SafeLinks) -> dict[Route, list[Route]]:
-    """The most literal page routes come first, since servers take the first that matches."""
+    """The eager link routes of each page route, most literal first, since servers take the first match."""
     grouped = pairs.sort("source_route", "route").group_by("source_route", maintain_order=True).agg("route")
     eager = {links.routes[page]: [links.routes[n] for n in to] for page, to in grouped.iter_rows()}
     return dict(sorted(eager.items(), key=lambda item: [part.slot for part in item[0].parts]))

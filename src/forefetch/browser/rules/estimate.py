@@ -58,7 +58,7 @@ class Estimate:
 
 
 def estimate(tuning: TierReplay, held_out: RuleReplay, views: pl.DataFrame, budget: float) -> Estimate:
-    """`tuning` alone picks each budget's threshold; `held_out`, the replay of `views`, only scores it."""
+    """For each budget, pick a threshold on `tuning` and score it on `held_out`, the replay of `views`."""
     levels = {each: tuning.select(each).level for each in sorted({*_CURVE_BUDGETS, float(budget)})}
     points = {
         each: _point(held_out, each, level)
@@ -78,7 +78,10 @@ def estimate(tuning: TierReplay, held_out: RuleReplay, views: pl.DataFrame, budg
 
 
 def choices(held_out: TierReplay, selection: Selection, early: float, views: int) -> tuple[Choice, ...]:
-    """The plain rule is `moderate` for every link, safe or not. The share `early` get our early tiers."""
+    """Compare no rules, the plain hover rule (`moderate` for every link) and the selected rules.
+
+    `early` is the share of visitors who are strangers; the others fetch a link only as they press it.
+    """
     clicks = held_out.clicks
     if clicks.is_empty():
         return ()
@@ -98,7 +101,7 @@ def choices(held_out: TierReplay, selection: Selection, early: float, views: int
     ours = [held_out.saved(selection, early, hover) for hover in _HOVERS]
     return (
         Choice("nothing", *figures([0 * wait] * len(_HOVERS), 0), covered=0.0),
-        Choice("hover", *figures(plain, float(MODERATE.strays(phone).sum())), covered=1.0),
+        Choice("hover", *figures(plain, float(MODERATE.waste(phone).sum())), covered=1.0),
         Choice("forefetch", *figures(ours, early * held_out.wasted(selection)), float((ours[1] > 0).mean())),
     )
 

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 PRESS_SECONDS = 0.08  # from pointer down to click; every document rule fetches by then
 HOVER_SECONDS, HOVER_SPREAD = 0.3, 0.6  # the median hover before a click, and the deviation of its logarithm
 QUICK_HOVER_SECONDS, SLOW_HOVER_SECONDS = 0.2, 0.45  # other medians, for the ends of an interval
-STRAYS, STRAY_SECONDS, STRAY_SPREAD = 2, 0.065, 1.1  # links hovered and not clicked, for each click
+SKIMS, SKIM_SECONDS, SKIM_SPREAD = 2, 0.065, 1.1  # links hovered and not clicked, for each click
 ROUND_TRIP_SECONDS = 0.05  # of the network, which a logged duration leaves out
 UNLOGGED_PAGE_SECONDS = 0.5
 
@@ -28,7 +28,7 @@ class Eagerness(NamedTuple):
 
     delay: float  # the hover that it waits for
     phone_hits: float  # the share of taps whose page a phone has fetched by then
-    phone_strays: float  # the other pages that a phone fetches, for each tap
+    phone_waste: float  # the other pages that a phone fetches, for each tap
 
     def saved(self, wait: Floats, phone: Floats, hover: float = HOVER_SECONDS) -> Floats:
         """The expected seconds saved of each click's `wait`; `phone` is the chance that it is a tap."""
@@ -37,10 +37,10 @@ class Eagerness(NamedTuple):
         tapped = self.phone_hits * wait + (1 - self.phone_hits) * np.minimum(wait, PRESS_SECONDS)
         return np.asarray(pointed + phone * (tapped - pointed))
 
-    def strays(self, phone: Floats) -> Floats:
+    def waste(self, phone: Floats) -> Floats:
         """The expected pages fetched in vain for each click, if the rule covers every link."""
-        long_enough = 1 - NormalDist().cdf(np.log(self.delay / STRAY_SECONDS) / STRAY_SPREAD)
-        return (1 - phone) * STRAYS * long_enough + phone * self.phone_strays
+        long_enough = 1 - NormalDist().cdf(np.log(self.delay / SKIM_SECONDS) / SKIM_SPREAD)
+        return (1 - phone) * SKIMS * long_enough + phone * self.phone_waste
 
 
 EAGER = Eagerness(0.01, 0.5, 4)
@@ -49,7 +49,7 @@ CONSERVATIVE = Eagerness(np.inf, 0, 0)
 
 
 def assumptions(page_seconds: float | None, phones: float, signed_in: float | None) -> tuple[str, ...]:
-    """The same in sentences. `page_seconds` is the log's median, and `phones` their share of the clicks.
+    """The assumptions as sentences. `page_seconds` is the log's median; `phones` is a share of the clicks.
 
     `signed_in` is the share of page views by people who are signed in; None if the log says so of all.
     """
@@ -69,9 +69,9 @@ def assumptions(page_seconds: float | None, phones: float, signed_in: float | No
         f"{pages}, and the network {ROUND_TRIP_SECONDS * 1000:.0f} ms more.",
         f"A pointer rests on a link for a median of {HOVER_SECONDS * 1000:.0f} ms before the click; the "
         f"interval allows {QUICK_HOVER_SECONDS * 1000:.0f} to {SLOW_HOVER_SECONDS * 1000:.0f} ms. It passes "
-        f"over {STRAYS} other links for each click, for a median of {STRAY_SECONDS * 1000:.0f} ms.",
+        f"over {SKIMS} other links for each click, for a median of {SKIM_SECONDS * 1000:.0f} ms.",
         f"Phones make {phones:.0%} of the clicks, and fetch links in view. As a guess, they have "
-        f"{MODERATE.phone_hits:.0%} of tapped pages ready for {MODERATE.phone_strays:g} wasted fetch a tap, "
-        f"or under eager rules {EAGER.phone_hits:.0%} for {EAGER.phone_strays:g}.",
+        f"{MODERATE.phone_hits:.0%} of tapped pages ready for {MODERATE.phone_waste:g} wasted fetch a tap, "
+        f"or under eager rules {EAGER.phone_hits:.0%} for {EAGER.phone_waste:g}.",
         f"{visitors}. Every browser follows Speculation Rules.",
     )

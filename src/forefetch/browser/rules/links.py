@@ -85,9 +85,9 @@ def eager_pairs(
 ) -> pl.DataFrame:
     """Pairs of a page's `source_route` and a link's `route`, by rising `price`.
 
-    `strays` is the pair's share of the links that are hovered in vain on such pages. The `price` is what
-    an eager rule wastes beyond a moderate one, for each click's wait that it saves. A fetch counts for more
-    than one where the route is larger or slower than the usual page.
+    `hover_share` is the pair's share of the links that are hovered but not clicked on such pages. The `price`
+    is what an eager rule wastes beyond a moderate one, for each click's wait that it saves. A fetch counts
+    for more than one where the route is larger or slower than the usual page.
     """
     clicks, route, source = pl.col("clicks"), pl.col("route"), pl.col("source_route")
     pairs = (
@@ -95,8 +95,8 @@ def eager_pairs(
         .group_by(source, route)
         .agg(clicks.sum(), pl.col("crowd").bitwise_or())
         .with_columns(share=clicks / clicks.sum().over(source))
-        # Pointers cross unpopular links too, so half of the strays are spread evenly over the routes.
-        .with_columns(strays=(pl.col("share") + 1 / pl.len().over(source)) / 2)
+        # Pointers cross unpopular links too, so half of the hovers are spread evenly over the routes.
+        .with_columns(hover_share=(pl.col("share") + 1 / pl.len().over(source)) / 2)
         .filter(
             source.is_in([n for n, r in links.routes.items() if re.search(options.route_pattern, r.pattern)]),
             route != NO_ROUTE,
@@ -111,7 +111,7 @@ def eager_pairs(
     cost = np.maximum((_relative(wait, weights) + _relative(size, weights)) / 2, 1)
     phone = np.full_like(wait, phones)
     gain = pairs["share"].to_numpy() * (EAGER.saved(wait, phone) - MODERATE.saved(wait, phone)) / wait
-    waste = pairs["strays"].to_numpy() * (EAGER.strays(phone) - MODERATE.strays(phone)) * cost
+    waste = pairs["hover_share"].to_numpy() * (EAGER.waste(phone) - MODERATE.waste(phone)) * cost
     priced = pairs.with_columns(price=waste / np.maximum(gain, 1e-9))
     busiest = priced.group_by(source).agg(clicks.sum()).sort(-clicks, source).head(options.max_routes)
     return (
@@ -119,7 +119,7 @@ def eager_pairs(
         .sort(-clicks, source, route)
         .head(_MOST_PAIRS)
         .sort("price", maintain_order=True)
-        .select(source, route, "strays", "price")
+        .select(source, route, "hover_share", "price")
     )
 
 

@@ -1,4 +1,4 @@
-"""What the user, and the place where rules are installed, ask of them."""
+"""The options and limits under which browser rules are chosen: the user's, and the export target's."""
 
 import math
 from dataclasses import dataclass

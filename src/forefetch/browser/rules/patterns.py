@@ -40,7 +40,7 @@ def url_regex(url: str) -> str:
 
 
 def route_regex(route: Route) -> str:
-    """The same for the pages of a route. Anyone can make a server try it, so no slot may backtrack far."""
+    """A regular expression for a route's pages. Any client's URL is tried on it, so it backtracks little."""
     return "^" + "".join(_in_hex(part.lead + part.text) + _plain_slot(part) for part in route.parts) + "$"
 
 

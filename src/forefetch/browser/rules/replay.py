@@ -36,7 +36,7 @@ class RuleReplay:
 
     @cached_property
     def waste_intervals(self) -> Table:
-        """The same for wasted fetches per instant click; infinite where there may be no instant click."""
+        """The 95% interval of wasted fetches per instant click; infinite where there may be no such click."""
         return ratio_interval(self.fetches - self.instant, self.instant, np.inf).clip(0)
 
 

@@ -20,7 +20,7 @@ _WORST_PRICE = 5
 
 
 class Selection(NamedTuple):
-    """How far down the rules of the two earlier tiers are taken."""
+    """Which of the ranked immediate and eager rules are used."""
 
     level: int = NO_LEVEL  # the index in THRESHOLDS of the least probability of an immediate rule
     pairs: int = 0  # how many of the cheapest pairs of routes are eager
@@ -33,7 +33,7 @@ class TierReplay:
     """`group`, `wait`, `phone`, whether a route rule `covers` it, and the `level` and the `pair` from which
     on an immediate or an eager rule serves it."""
     prices: Floats
-    strays: Floats
+    eager_waste: Floats
     """For each number of eager pairs, the fetches that they waste beyond moderate rules."""
 
     def select(self, budget: float, with_immediate: bool = True) -> Selection:
@@ -66,7 +66,7 @@ class TierReplay:
 
     def wasted(self, selection: Selection) -> float:
         """All fetches that no click uses, if everyone is a stranger."""
-        hovered = MODERATE.strays(self._columns[1]).sum() + self.strays[selection.pairs]
+        hovered = MODERATE.waste(self._columns[1]).sum() + self.eager_waste[selection.pairs]
         return float(hovered + self._wasted_at_once[selection.level + 1])
 
     @cached_property
@@ -93,7 +93,7 @@ class TierReplay:
             np.add.at(steps, (row, column), (moderate - eager) * weight)  # served by both, and counted twice
             return steps.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
 
-        wasted = self._wasted_at_once[:, None] + self.strays + MODERATE.strays(phone).sum()
+        wasted = self._wasted_at_once[:, None] + self.eager_waste + MODERATE.waste(phone).sum()
         return total(np.ones_like(wait)), total(1 / wait), wasted
 
 
@@ -123,11 +123,11 @@ def replay_tiers(
         )
     )
     phone = clicks["phone"].cast(pl.Float64).to_numpy()
-    more = clicks.select("source_route", more=EAGER.strays(phone) - MODERATE.strays(phone))
+    more = clicks.select("source_route", more=EAGER.waste(phone) - MODERATE.waste(phone))
     by_pair = pairs.join(
         more.group_by("source_route").sum(), on="source_route", how="left", maintain_order="left"
     )
-    strays = (by_pair["strays"] * by_pair["more"].fill_null(0)).to_numpy()
+    eager_waste = (by_pair["hover_share"] * by_pair["more"].fill_null(0)).to_numpy()
     return TierReplay(
-        replay(rules, views), clicks, pairs["price"].to_numpy(), np.concatenate([[0], strays.cumsum()])
+        replay(rules, views), clicks, pairs["price"].to_numpy(), np.concatenate([[0], eager_waste.cumsum()])
     )

@@ -38,7 +38,7 @@ def _limit(options: RuleOptions, place: Place) -> RuleOptions:
 
 
 def _bundle(plan: RulePlan, place: Place) -> Bundle:
-    """These hosts send the headers of every block that matches, so each block names one file."""
+    """The files to publish. These hosts apply every block that matches, so each names one rule file."""
     rules = documents.publish(plan)
     file_headers = [f"Content-Type: {published.RULES_TYPE}", "Cache-Control: max-age=600"]
     blocks = {f"{published.RULES_FOLDER}*": file_headers}
@@ -70,7 +70,7 @@ def _placeholders(route: Route) -> str:
 
 
 def _merged(theirs: str, blocks: dict[str, list[str]]) -> str:
-    """Cloudflare keeps only the last block of a path, so where the site has one, our lines go into it."""
+    """Add our blocks to the site's. Blocks of one path are joined: Cloudflare keeps only the last."""
     indented = {path: "".join(f"  {line}\n" for line in lines) for path, lines in blocks.items()}
     shared = {
         path: f"{_BEGIN}\n{indented.pop(path)}{_END}\n" for path in set(_PATH.findall(theirs)) & set(blocks)

@@ -14,7 +14,7 @@ _LOADER = f"{published.FOLDER}forefetch.js"
 
 
 def _limit(options: RuleOptions, place: Place) -> RuleOptions:
-    """A script cannot see a cookie that is HttpOnly, as most session cookies are."""
+    """This target cannot tell who is signed in: a script sees no HttpOnly session cookie."""
     return replace(options, sees_cookies=False)
 
 

@@ -57,7 +57,7 @@ def numbered_lines(pieces: list[bytes | memoryview], first: int) -> pl.DataFrame
 
 
 def _with_few_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """A line takes memory however short it is, so a block of very short ones is cut up."""
+    """Split blocks that hold very many short lines, since each line takes memory however short it is."""
     for block in blocks:
         sample = block[::_SAMPLING_STEP]
         line_ends = (sample.count(b"\n") + sample.count(b"\r")) * _SAMPLING_STEP

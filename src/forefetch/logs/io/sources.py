@@ -1,4 +1,4 @@
-"""From the names that people give to the files that they mean."""
+"""Finding the log files that paths, folders, globs and URLs name."""
 
 import glob
 import os

@@ -1,4 +1,4 @@
-"""The request table into a file, a batch at a time."""
+"""Writing the request table to a file, a batch at a time."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -39,7 +39,7 @@ _WRITERS: dict[str, Callable[[pl.LazyFrame, Path], None]] = {
 
 
 def _is_table(path: Path) -> bool:
-    """By its first columns, which no later version changes."""
+    """Whether `parse` wrote the file. It goes by the first columns, which no later version changes."""
     names = SCHEMA.names()[:10]
     header = ",".join(f'"{name}"' for name in names)
     record = ",".join(f'"{name}":[^\n]*?' for name in names)

@@ -1,4 +1,4 @@
-"""A format's text fields into the typed columns of the request table."""
+"""Converting a format's text fields to the typed columns of the request table."""
 
 import polars as pl
 

@@ -71,7 +71,7 @@ def _trials(lines: pl.DataFrame, formats: Sequence[Format], options: ReadOptions
 
 
 def _explained(fields: pl.DataFrame, text: pl.DataFrame, lines: pl.DataFrame) -> float:
-    """A prefix that was taken off the lines, to leave `text`, counts as explained."""
+    """The share of the lines' text that is in the fields, or in a prefix that was cut off to leave `text`."""
     telling = pl.col(pl.String).exclude("user")  # any words would pass for a user's name
     in_fields = fields.select(pl.sum_horizontal(telling.str.len_bytes()).sum()).item()
     bare, whole = (
@@ -81,7 +81,7 @@ def _explained(fields: pl.DataFrame, text: pl.DataFrame, lines: pl.DataFrame) ->
 
 
 def unwrapped(lines: pl.DataFrame) -> pl.DataFrame:
-    """The lines as their server wrote them."""
+    """The lines without the prefix or JSON record that syslog or a container runtime wrapped them in."""
     message = pl.coalesce(LINE.str.json_path_match(f"$.{key}") for key in _MESSAGE_KEYS)
     is_record = LINE.str.starts_with("{") & LINE.str.contains_any([f'"{key}"' for key in _MESSAGE_KEYS])
     lines = mend(lines, is_record, line=pl.coalesce(message.str.strip_chars_end("\r\n"), LINE))

@@ -1,4 +1,4 @@
-"""A template into regular expressions.
+"""Turning a log format template into regular expressions.
 
 The usual pattern leaves one choice at each byte, which lets Polars match it in a single pass, several
 times faster than otherwise. The few lines that it refuses get the lenient one.

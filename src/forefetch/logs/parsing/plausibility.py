@@ -1,4 +1,4 @@
-"""Checks on what a reading yields, since a format can fit a line and still misread it."""
+"""Sanity checks on parsed fields, since a format can match a line and still misread it."""
 
 import polars as pl
 

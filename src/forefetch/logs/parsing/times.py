@@ -1,4 +1,4 @@
-"""Times, however they are spelled, into UTC."""
+"""Parsing the times of a log, however they are written, to UTC."""
 
 import logging
 import re

@@ -38,7 +38,7 @@ _RARE = 0.1  # of a visitor's visits
 
 @dataclass(frozen=True)
 class Behaviour:
-    """What the visitors did. A result of `count` or `any` has one entry a visitor."""
+    """Statistics of each visitor's requests, for the signs of bots. Arrays are by visitor or by row."""
 
     log: EncodedRequests
     places: UrlIndex
@@ -74,7 +74,7 @@ class Behaviour:
 
     @cached_property
     def busy(self) -> Rows:
-        """The page requests of those who made many, visitor by visitor."""
+        """The rows of the page requests of visitors who made many, sorted by visitor."""
         rows = np.flatnonzero(self.page_rows & (self.pages >= _FEWEST_POLLS)[self.log.visitor])
         return np.sort(self.log.visitor[rows].astype(np.int64) << 32 | rows) & 0xFFFFFFFF
 
@@ -103,6 +103,7 @@ class Behaviour:
         return self.among(self.log.visitor[rows]) > 0
 
     def among(self, visitors: Ids) -> NDArray[np.int64]:
+        """How often each visitor occurs in the array."""
         return np.bincount(visitors, minlength=len(self.log.first_row))
 
 
@@ -201,7 +202,7 @@ SIGNS: dict[str, Callable[[Behaviour], Mask]] = {
     "referrer spam": spams_referrers,
     NO_ASSETS: loads_no_assets,
 }
-# The signs that a few requests give, with those requests.
+# The signs that single requests set off, each with a function that finds those requests.
 INCIDENTS: dict[str, Callable[[Behaviour], Rows]] = {
     ROBOTS_TXT: _robots_txt_rows,
     PROBES: lambda behaviour: behaviour.probe_rows,
@@ -210,7 +211,7 @@ INCIDENTS: dict[str, Callable[[Behaviour], Rows]] = {
 
 
 def telling_signs(behaviour: Behaviour) -> tuple[str, ...]:
-    """The signs that hold in this log. One that fits nearly everybody describes the log, not its bots."""
+    """The signs of bots to use on this log. One that flags nearly every visitor is left out."""
     viewers = behaviour.pages > 0
     return tuple(
         name
@@ -224,7 +225,7 @@ def telling_signs(behaviour: Behaviour) -> tuple[str, ...]:
 
 
 def assetless_hosts(behaviour: Behaviour, sites: tuple[str, ...]) -> tuple[str, ...]:
-    """The names of those among a log's several sites whose people load no assets from it."""
+    """In a log of several sites, the host names of those whose assets are served from elsewhere."""
     names = [(bare := site.removeprefix("www."), f"www.{bare}") for site in sites]
     pages = (behaviour.page_rows & behaviour.log.host.where(VALUE.is_in(twins)) for twins in names)
     return sum(
@@ -234,7 +235,7 @@ def assetless_hosts(behaviour: Behaviour, sites: tuple[str, ...]) -> tuple[str, 
 
 
 def _people_load_assets(behaviour: Behaviour, pages: Mask) -> bool:
-    """False where assets are not logged, or where a CDN answers most requests for them."""
+    """Whether people's requests for assets show in the log. They do not if a CDN answers most of them."""
     loads = ~behaviour.no_assets
     searched = behaviour.any(pages & behaviour.log.referrer.where(is_search_engine(host_of(VALUE))))
     if searched.sum() >= 20:  # the surest sample of people
@@ -243,7 +244,7 @@ def _people_load_assets(behaviour: Behaviour, pages: Mask) -> bool:
     clickers = behaviour.any(pages & (behaviour.places.cited >= 0))
     if max(share(loads, viewers), share(loads, clickers)) >= 0.5:
         return True
-    # Bots may be the majority. Past a CDN, though, come odd assets and not a page's whole set.
+    # Bots may be the majority, so a lower share will do. A CDN lets through single assets, and not three.
     return not clickers.any() and share(behaviour.assets >= 3, viewers) >= 0.15
 
 

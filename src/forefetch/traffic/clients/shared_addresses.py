@@ -38,7 +38,7 @@ def _is_in_a_range(text: str) -> bool:
 
 
 def addresses_are_shared(log: EncodedRequests) -> bool:
-    """Whether most traffic comes from addresses that have many browsers behind them, or that never rest."""
+    """Whether most traffic comes from proxies: addresses with many agents, or with only very long visits."""
     rows = log.maybe_person & log.succeeded
     client, visitor = log.client.ids[rows], log.visitor[rows]
     client_of_visitor = client[renumber(visitor)[1]]
@@ -55,8 +55,11 @@ def addresses_are_shared(log: EncodedRequests) -> bool:
 
 
 def follow_referrers(log: EncodedRequests, places: UrlIndex) -> Ids:
-    """Stand-ins for visitors, each named by its first row: a request joins whoever last fetched its
-    referrer with the same agent, and a page without a referrer on this site starts a new one."""
+    """Group requests into visitors by their referrers, and give each row the first row of its visitor.
+
+    A request joins whoever last fetched its referrer with the same agent. A page without a referrer on this
+    site starts a new visitor.
+    """
     agent, rows = log.agent.ids, np.arange(len(log.time), dtype=np.int32)
     pages = pair(np.tile(agent, 2), np.concatenate([places.cited, places.item.ids]) + 1)[0]
     wanted, offered = np.split(pages, 2)

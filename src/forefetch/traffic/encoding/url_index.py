@@ -1,4 +1,4 @@
-"""Where each request went and where it came from: exact URLs, their identities, and referring pages."""
+"""Numbering a log's URLs: the exact ones, their identities without tracking, and the referring pages."""
 
 import re
 from dataclasses import dataclass

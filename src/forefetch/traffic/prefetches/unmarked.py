@@ -1,5 +1,7 @@
-"""Prefetches that nothing marks. A step from page to page is suspect by its timing, and is cleared when the
-page's assets follow it."""
+"""Recognising prefetches in a log that has no Sec-Purpose header.
+
+A request that follows its referring page too quickly is taken for one, unless its own assets follow it.
+"""
 
 from typing import NamedTuple
 
@@ -38,7 +40,7 @@ def suspect_seconds(log: EncodedRequests, places: UrlIndex, signs: tuple[str, ..
 
 
 def telling_prefetch_signs(log: EncodedRequests, places: UrlIndex) -> tuple[str, ...]:
-    """The signs that hold in this log. People do click within two seconds, but only now and then."""
+    """The signs of prefetches to use on this log: those that occur too often to be people's quick clicks."""
     steps = _steps(log, places)
     pages = np.where(places.page, log.visitor, -1)
     pause = (log.time - pick(log.time, latest_before(pages, pages), np.nan))[steps.rows]

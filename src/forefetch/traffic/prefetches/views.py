@@ -1,6 +1,7 @@
-"""Prefetches are not clicks; but a prefetched page that was then shown leaves no second request.
+"""Finding the page views in a log that also holds browsers' prefetches.
 
-So each prefetch is taken out, and put back at the moment when a beacon or a referrer shows that it was used.
+A prefetch is no click, but a prefetched page that is then shown makes no second request. So each prefetch is
+taken out, and put back at the moment when a beacon or a referrer shows that it was used.
 """
 
 from collections.abc import Iterable
@@ -81,7 +82,7 @@ class _Pages(NamedTuple):
 def real_views(
     log: EncodedRequests, places: UrlIndex, visitor: Ids, people: Mask, signs: tuple[str, ...]
 ) -> Views:
-    """The successful GETs of `people`, without prefetches: marked ones, and those that `signs` give away."""
+    """The successful GETs of `people`, without unused prefetches. `signs` say how to find unmarked ones."""
     suspect_for = suspect_seconds(log, places, signs)
     leads = people & (log.marked | (places.reported >= 0) | (suspect_for >= 0))
     may_prefetch = np.bincount(visitor[leads], minlength=visitor.max(initial=0) + 1) > 0
@@ -196,7 +197,7 @@ def _on_citation(trail: _Trail, pages: _Pages, row: int) -> None:
         return
     fetch = pages.fetched[page]
     if trail.kind[fetch] == _UNMARKED and trail.time[row] - trail.time[fetch] <= SHOWING_SECONDS:
-        trail.kind[fetch] = _DEMAND  # a quick person after all
+        trail.kind[fetch] = _DEMAND  # the page was shown at once, so this was a quick click
     elif pages.shown_at[page] == -np.inf:  # else the back button or an old tab explains the referrer
         trail.use[fetch], trail.used_at[fetch] = _BY_REFERRER, row
     pages.waiting[page] = False
