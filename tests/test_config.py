@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+import forefetch
+from forefetch.cli.app import main
 from tests.support import run_cli
 
 LINE = '192.0.2.{} - - [0{}/May/2024:10:00:00 +0000] "GET {} HTTP/1.1" 200 500\n'
@@ -30,6 +32,20 @@ def parse(tmp_path):
 )
 def test_options_come_from_the_file_unless_overruled(parse, config, flags, requests):
     assert json.loads(parse(config, *flags).stdout)["requests"] == requests
+
+
+def test_flags_and_keys_reach_the_groups_of_the_call(tmp_path, monkeypatch):
+    config = (
+        'allow-host = "cdn.example"\nmax_file_size = "2MB"\n[serve]\nprefetch = false\ntrusted-proxy = []'
+    )
+    (tmp_path / "forefetch.toml").write_text(config)
+    monkeypatch.chdir(tmp_path)
+    given = {}
+    monkeypatch.setitem(vars(forefetch), "serve", lambda origin, **options: given.update(options))
+    main(["serve", "--origin", "x", "--top", "5", "--anonymous-cookie", "a", "--anonymous-cookie", "b"])
+    assert given["safety"] == forefetch.SafetyRules(hosts="cdn.example", max_size="2MB")
+    assert given["settings"] == forefetch.PolicySettings(prefetch=False, top=5)
+    assert (given["anonymous_cookies"], given["trusted_proxies"]) == (("a", "b"), ())
 
 
 def test_a_file_saved_by_notepad(parse):

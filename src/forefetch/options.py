@@ -94,27 +94,13 @@ class SafetyRules:
             given = getattr(self, name)
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
         for pattern in (*self.allow, *self.deny):
-            _check_pattern(pattern)
+            from forefetch.traffic.safety.settings import check_pattern  # late, as it loads Polars
+
+            check_pattern(pattern)
         byte_size(self.max_size)
         seconds(self.max_age)
         if not 1 <= self.min_addresses <= MOST_ADDRESSES:
             raise UsageError(f"The least number of addresses must be from 1 to {MOST_ADDRESSES}.")
-
-
-def as_regex(pattern: str) -> str:
-    """People write /blog/*/edit and *.pdf; as regular expressions, those would match the wrong URLs."""
-    return ("." if pattern.startswith("*") else "") + pattern.replace("/*", "/.*")
-
-
-def _check_pattern(pattern: str) -> None:
-    import polars as pl
-
-    if not pattern:
-        raise UsageError("An allow or deny pattern is empty, and would match every URL.")
-    try:
-        pl.Series([""]).str.contains(as_regex(pattern))
-    except pl.exceptions.PolarsError:
-        raise UsageError(f"{pattern!r} is not a regular expression, such as ^/private/ or \\.pdf$.") from None
 
 
 @dataclass(frozen=True, kw_only=True)

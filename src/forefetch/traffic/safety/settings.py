@@ -7,7 +7,6 @@ import polars as pl
 
 from forefetch.errors import UsageError
 from forefetch.options import SafetyRules as SafetyRules
-from forefetch.options import as_regex as as_regex
 
 # cache: fetched into a shared cache. personal: the same, for a visitor whose own habit it is.
 # link: a link that browsers fetch by its route, so that the URL is named nowhere.
@@ -78,6 +77,21 @@ _TEXTS = {
     Reason.RESEMBLES: "resembles an excluded URL too closely for browsers to tell them apart",
 }
 REASON_TEXTS = pl.Series("reason", [_TEXTS.get(reason) for reason in Reason], pl.String)
+
+
+def as_regex(pattern: str) -> str:
+    """People write /blog/*/edit and *.pdf; as regular expressions, those would match the wrong URLs."""
+    return ("." if pattern.startswith("*") else "") + pattern.replace("/*", "/.*")
+
+
+def check_pattern(pattern: str) -> None:
+    """Raise `UsageError` unless this can be an allow or deny pattern."""
+    if not pattern:
+        raise UsageError("An allow or deny pattern is empty, and would match every URL.")
+    try:
+        pl.Series([""]).str.contains(as_regex(pattern))
+    except pl.exceptions.PolarsError:
+        raise UsageError(f"{pattern!r} is not a regular expression, such as ^/private/ or \\.pdf$.") from None
 
 
 def is_public(purpose: Purpose) -> bool:
