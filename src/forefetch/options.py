@@ -1,7 +1,8 @@
 """The options of the public calls and commands, each declared once. `calls.py` derives the rest.
 
 Those of `train`, `simulate`, `warm` and `serve` stand beside their settings, and build on the groups here.
-`--help` loads these modules, so they import neither Polars, NumPy nor Numba.
+`--help` loads these modules, so they import neither Polars, NumPy nor Numba. Every command loads
+this one, so its classes go without the generated methods that nothing uses.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -22,7 +23,7 @@ MOST_ADDRESSES = 32
 Objects = Literal["pages", "all"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LogOptions:
     """How logs are read, and which of their requests are kept."""
 
@@ -52,13 +53,13 @@ class LogOptions:
         return values_of(self, LogOptions)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReadingWithProgress(LogOptions):
     progress: Annotated[Callable[[int, int | None], None] | None, PYTHON_ONLY] = None
     """Called with the bytes read, and their total if that is known."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReadingInStages(LogOptions):
     progress: Annotated[Callable[[str, float, float | None], None] | None, PYTHON_ONLY] = None
     """Called with the stage of the work, how much of it is done, and its total if that is known."""
@@ -103,38 +104,38 @@ class SafetyRules:
             raise UsageError(f"The least number of addresses must be from 1 to {MOST_ADDRESSES}.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SafetyOption:
     safety: SafetyRules | None = None
     """What may be fetched ahead and named, as a `SafetyRules`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CookieOption:
     anonymous_cookies: Annotated[Sequence[str], Flag("anonymous_cookie", heading="Safety")] = ()
     """A cookie that never changes a page, so that who has it is still a stranger. A final * stands for any
     ending."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class BotOption:
     keep_bots: bool = False
     """Count bots and crawler-length visits like any other traffic."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MemoryOption:
     memory: str | float = "2GB"
     """The memory to stay within; what does not fit goes to TMPDIR."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class BudgetOption:
     budget: float = 3.0
     """Wasted fetches allowed per instant click."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class TrafficOptions(BotOption, ReadingWithProgress):
     """Which requests of a log count."""
 
@@ -142,7 +143,7 @@ class TrafficOptions(BotOption, ReadingWithProgress):
     """Pages alone, or assets too."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SplitOptions(TrafficOptions):
     """Where training ends and the test begins."""
 
@@ -154,7 +155,7 @@ class SplitOptions(TrafficOptions):
     """Requests to test on; by default, all the rest."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CaseOptions:
     """Which cases are mined and kept. The defaults are the paper's."""
 
@@ -174,13 +175,13 @@ class CaseOptions:
     """URLs in a solution, which is right when any of them comes."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ParseOptions(ReadingWithProgress):
     out: PathLike | None = None
     """Where to write the table: a .parquet, .csv or .jsonl file. Without it, the logs are only checked."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class AnalyzeOptions(BudgetOption, MemoryOption, BotOption, SafetyOption, ReadingInStages):
     out: PathLike = "."
     """The folder for report.html and model.ff."""
@@ -191,7 +192,7 @@ class AnalyzeOptions(BudgetOption, MemoryOption, BotOption, SafetyOption, Readin
     """Also compare all predictors and cache policies."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ExportOptions(BudgetOption, SafetyOption, CookieOption):
     to: str
     """nginx, caddy, apache, headers (Netlify, Cloudflare Pages), speculation (any static host) or urls."""
@@ -212,7 +213,7 @@ class ExportOptions(BudgetOption, SafetyOption, CookieOption):
     """Write the export even if it has lost most of what the last one had."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MeasureOptions(ReadingWithProgress):
     control: str | float | None = None
     """The control share that was set, such as 10%. By default, the one that the beacons name."""
@@ -220,13 +221,13 @@ class MeasureOptions(ReadingWithProgress):
     """Count headless browsers too."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class RouteListOptions(SafetyOption):
     urls: Annotated[str | Sequence[str] | None, Flag("url")] = None
     """Give the route of this URL and the verdict on it. It need not be in the log."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CaseListOptions(CaseOptions, TrafficOptions):
     containing: str | None = None
     """Keep the cases with this text in one of their URLs."""
@@ -235,7 +236,7 @@ class CaseListOptions(CaseOptions, TrafficOptions):
     shape cases, only the two thresholds apply to them."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class EvaluateOptions(CaseOptions, SplitOptions):
     predictors: Annotated["str | Sequence[str | PlainPredictor] | None", Flag("predictor", Sequence)] = None
     """popular, markov, cb1 to cb5, longest-match, most-confident, union, habits or blend. By default all."""
@@ -244,7 +245,7 @@ class EvaluateOptions(CaseOptions, SplitOptions):
     """Let the site-wide counts go on growing during the test, for every predictor, and refit blend."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class HabitOptions(TrafficOptions):
     _heading = "Habits"
 
