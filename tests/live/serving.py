@@ -1,7 +1,12 @@
 """The proxy's learner with no sockets, fed with the lines of a log."""
 
+from dataclasses import replace
+
+import polars as pl
+
 import forefetch
 from forefetch.live.batch import RequestBatch
+from forefetch.mining.sequences import SequenceCounts
 from forefetch.proxy.learning.learner import ProxyLearner
 from forefetch.proxy.settings import ProxySettings
 from tests.training.models import saved
@@ -23,3 +28,24 @@ def serve(learner, lines, folder, client=None, seconds=0.2):
     batch = batch._replace(client=[client] * len(batch.time)) if client else batch
     *columns, _ = batch  # the proxy knows no user names
     learner.observe([(*row, seconds) for row in zip(*columns, strict=True)], [])
+
+
+def save(learner):
+    """As the proxy's loop does it."""
+    is_saved = learner.save()
+    learner.adopt_replacement()
+    return is_saved
+
+
+def learned(pipeline):
+    """What a pipeline holds in memory, as a model, to compare with a trained one."""
+    pipeline._ingest.flush()
+    urls, predictor = pipeline.urls, pipeline._predictor
+    traits = urls.traits[urls.pool.in_use()]
+    facts, pages = urls.judge.facts(), pl.Series(traits["key"][traits["is_page"]]).implode()
+    counts = predictor.learner.stored.counts
+    return forefetch.Model(
+        facts=replace(facts, frame=facts.frame.with_columns(is_page=pl.col("key").is_in(pages))),
+        sequences=SequenceCounts(objects=SequenceCounts.of(counts, counts).objects),
+        variables=predictor._variables._counts().pruned(10**9),
+    )

@@ -19,6 +19,7 @@ from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety.judge import judge
 from forefetch.warmer import run as warmer
 from tests.live.batches import BLOG, SHOP, line_of, messy_log
+from tests.live.serving import learned, started
 from tests.proxy.rig import Origin, proxy_thread
 from tests.servers import wait_until
 from tests.support import public_file
@@ -32,7 +33,7 @@ class Recording(LivePipeline):
 
     def __init__(self, *arguments, **options):
         self.events, self.requests, self._visits = [], 0, {}
-        super().__init__(*arguments, **options | {"snapshots": True})
+        super().__init__(*arguments, **options)
 
     def observe(self, batch):
         judged = super().observe(batch)
@@ -57,8 +58,8 @@ def evidence(facts):
     return facts.frame.select("url", "is_page", *counts, **verdicts).sort("url").rows()
 
 
-def ngrams(sequences):
-    return [frame.sort(pl.all()).rows() for frame in (sequences.objects, sequences.pages)]
+def ngrams(frame):
+    return frame.sort(pl.all()).rows()
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +82,7 @@ def profiled(traffic):
 
 def assert_agrees(model, traffic):
     assert evidence(model.facts) == evidence(UrlFacts.count(traffic))
-    assert ngrams(model.sequences) == ngrams(SequenceCounts.count(traffic))
+    assert ngrams(model.sequences.objects) == ngrams(SequenceCounts.count(traffic).objects)
 
 
 def assert_same_events(pipeline, traffic):
@@ -107,7 +108,7 @@ def test_the_size_of_the_batches_changes_nothing(traffic, profiled, size):
     pipeline = Recording(profiled)
     for part in table(*HITS).iter_slices(size):
         pipeline.observe(RequestBatch.of_table(part))
-    assert_agrees(pipeline.snapshot(), traffic)
+    assert_agrees(learned(pipeline), traffic)
     assert_same_events(pipeline, traffic)
 
 
@@ -119,7 +120,7 @@ def test_real_logs_agree_too(name):
     pipeline = Recording(forefetch.Model(history=history))
     for part in log.iter_slices(500):
         pipeline.observe(RequestBatch.of_table(part))
-    assert evidence(pipeline.snapshot().facts) == evidence(UrlFacts.count(traffic))
+    assert evidence(learned(pipeline).facts) == evidence(UrlFacts.count(traffic))
     assert_same_events(pipeline, traffic)
 
 
@@ -133,9 +134,50 @@ def test_a_page_that_only_named_users_get_is_private_unless_a_search_engine_lead
     traffic = prepare(log, by_behaviour=False)
     pipeline = Recording(forefetch.Model(history=History(profile=traffic.profile, profiled=log.height)))
     pipeline.observe(RequestBatch.of_table(log))
-    live = evidence(pipeline.snapshot().facts)
+    live = evidence(learned(pipeline).facts)
     assert live == evidence(UrlFacts.count(traffic))
     assert [url for url, *_, reason, _ in live if reason] == ["/team/plan"]
+
+
+def crowded_log():
+    """Far more URLs and visitors than the limits. Most of /go/N redirect, and /staff refuses a stranger."""
+    hits = [hit(0, "/staff", client="192.0.2.1", status=403)]
+    hits += [hit(1 + n, f"/go/{n}", client=f"198.51.{n}.1", status=302) for n in range(100, 160)]
+    hits += [hit(200 + n, "/staff", client=f"192.0.2.{n}") for n in (2, 3)]
+    for n in range(600):
+        pages = ["/", f"/article/{n // 3}", *["/staff", f"/go/{n % 12}"] * (n >= 560)]
+        client = f"203.0.{n // 200}.{n % 200}"
+        hits += [hit(300 + 20 * n + 4 * step, url, client=client) for step, url in enumerate(pages)]
+    return table(*hits)
+
+
+def test_at_the_limits_live_and_saved_verdicts_are_those_of_the_whole_log(tmp_path):
+    log, urls = crowded_log(), ["/", "/staff"]
+    traffic = prepare(log, by_behaviour=False)
+    facts = UrlFacts.count(traffic)
+    reasons = dict(zip(facts.frame["url"], judge(facts, "cache"), strict=True))
+    assert [reasons[url] is None for url in urls] == [True, False]
+    history = History(profile=traffic.profile.without_behaviour(), profiled=10**6)
+    forefetch.Model(history=history).save(path := tmp_path / "site.ff")
+    learner = started(path, max_urls=60, max_visitors=20)
+    for part in log.iter_slices(10):
+        learner.observe([(*row[:-1], 0.0) for row in zip(*RequestBatch.of_table(part), strict=True)], [])
+    live = learner._pipeline
+    assert (len(live.urls.pool) < 80, len(live._visitors.state) < 80) == (True, True)
+    assert "/go/100" not in live.urls.pool.ids
+    assert live.urls.judge.reasons(live.urls.pool.find(urls), facts.end) == [reasons[url] for url in urls]
+    unseen = live.urls.intern(pl.Series(["/article/999", "/go/999"]))
+    assert live.urls.judge.allows_unseen(unseen)[0].tolist() == [True, False]
+    assert learner.finish()
+    for model in (forefetch.train(log, by_behaviour=False), forefetch.load(path)):
+        assert forefetch.routes(model).filter(pattern="/go/:id")["reason"].to_list() == ["mostly redirects"]
+    stored = forefetch.load(path).facts
+    assert stored.frame.height == 60
+    stored_reasons = dict(zip(stored.frame["url"], judge(stored, "cache"), strict=True))
+    assert [stored_reasons[url] for url in urls] == [reasons[url] for url in urls]
+    forefetch.export(path, "urls", tmp_path / "out", force=True)
+    exported = (tmp_path / "out/urls.txt").read_text().split()
+    assert [url in exported for url in urls] == [True, False]
 
 
 def test_the_warmer_agrees(traffic, profiled, log, tmp_path, monkeypatch):
@@ -152,7 +194,7 @@ def test_the_warmer_agrees(traffic, profiled, log, tmp_path, monkeypatch):
         finally:
             stop.set()
             running.result()
-    assert_agrees(made[0].snapshot(), traffic)
+    assert_agrees(learned(made[0]), traffic)
     assert_same_events(made[0], traffic)
 
 
@@ -170,9 +212,11 @@ def test_the_proxy_agrees(traffic, profiled, tmp_path, stored_profile):
         with proxy_thread(origin.url, model=path, trusted_proxies=["127.0.0.1"]) as proxy:
             began = time.time()
             for request in HITS:
-                proxy.clock.skipped = began + request["time"] - HITS[0]["time"] - time.time()
+                skipped = began + request["time"] - HITS[0]["time"] - time.time()
+                proxy.clock.skipped = max(proxy.clock.skipped, skipped)  # it must not run backwards
                 headers = {header: str(request[name]) for name, header in names.items() if request.get(name)}
                 proxy.get(request["url"], headers, method=request["method"])
     model = forefetch.load(path)
     assert SHOP in model.history.profile.own_hosts
     assert_agrees(model, traffic)
+    assert ngrams(model.sequences.pages) == ngrams(SequenceCounts.count(traffic).pages)

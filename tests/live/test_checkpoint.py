@@ -8,7 +8,8 @@ import pytest
 
 import forefetch
 from forefetch.predict.model_file import WriteLock
-from tests.live.serving import AGENT, serve, started
+from tests.live.batches import batch_of
+from tests.live.serving import AGENT, learned, save, serve, started
 from tests.proxy.rig import BROWSER, Origin, proxy_process
 from tests.servers import wait_until
 from tests.training.models import DAY, line, saved, successes, tours
@@ -35,11 +36,11 @@ def test_serving_an_old_model_leaves_its_rules(model, tmp_path, visitors):
     rules = forefetch.export(old, "nginx", tmp_path / "before").plan.rules
     for day in (400, 401):
         learner = started(model)
-        serve(learner, people(day * DAY, visitors, ["/"]), tmp_path)
+        serve(learner, people(day * DAY, visitors, ["/"] if visitors == 1 else TOUR), tmp_path)
         assert learner.finish()
     new = forefetch.load(model)
     assert forefetch.export(new, "nginx", tmp_path / "after").plan.rules.height == rules.height > 0
-    assert successes(new)["/a.html"] > 225
+    assert successes(new)["/a.html"] > 0.9 * (250 + 2 * (visitors - 1))
     assert new.habits.frame.height > old.habits.frame.height
 
 
@@ -61,11 +62,11 @@ def test_days_of_traffic_age_a_model_and_a_trickle_does_not(model, tmp_path):
                 people(half_day * DAY // 2, visitors, ["/", "/c.html"][: 1 + (visitors > 1)]),
                 tmp_path,
             )
-        assert successes(learner._pipeline.snapshot())["/a.html"] == left
+        assert successes(learned(learner._pipeline))["/a.html"] == left
 
 
 @pytest.mark.parametrize(("client", "seconds", "late"), [(None, 0.2, 0), ("127.0.0.1", 0.2, 1), (None, 9, 9)])
-def test_a_log_of_what_the_proxy_learned_adds_only_its_clicks(model, tmp_path, client, seconds, late):
+def test_a_log_of_what_the_proxy_learned_adds_nothing(model, tmp_path, client, seconds, late):
     learner = started(model)
     serve(learner, people(), tmp_path, client, seconds)
     learner.finish()
@@ -73,9 +74,7 @@ def test_a_log_of_what_the_proxy_learned_adds_only_its_clicks(model, tmp_path, c
     after = update(saved(tmp_path / "front.log", people(late)), model)
     assert successes(after) == dict.fromkeys(TOUR, 20)
     assert after.sequences.pages["count"].sum() == served.sequences.pages["count"].sum()
-    assert after.clicks.recent.height == 60
-    second_log = saved(tmp_path / "proxy.log", people(late + 1))
-    assert update(second_log, model).clicks.recent.height <= 61
+    assert successes(update(saved(tmp_path / "proxy.log", people(late + 1)), model)) == successes(after)
 
 
 def test_another_servers_log_of_the_same_time_counts(model, tmp_path):
@@ -91,10 +90,41 @@ def test_what_was_not_saved_before_an_update_counts_once(model, tmp_path, logged
     learner = started(model)
     serve(learner, people(), tmp_path)
     update(saved(tmp_path / "access.log", people() * logged + people(3600)), model)
-    assert not learner.save()
-    assert learner.adopt_replacement()
-    learner.save()
+    assert learner.is_save_due()
+    assert save(learner)
     assert successes(forefetch.load(model)) == dict.fromkeys(TOUR, 40)
+
+
+@pytest.mark.parametrize("client", [None, "127.0.0.1"])
+def test_a_front_ends_log_with_saved_and_unsaved_requests_counts_each_once(model, tmp_path, client):
+    learner = started(model)
+    serve(learner, people(), tmp_path, client)
+    save(learner)
+    serve(learner, people(1200), tmp_path, client)
+    update(saved(tmp_path / "front.log", people() + people(1200)), model)
+    serve(learner, people(2400), tmp_path, client)
+    save(learner)
+    assert successes(forefetch.load(model)) == dict.fromkeys(TOUR, 60)
+
+
+def test_a_client_that_repeats_itself_across_a_save_counts_each_time(model, tmp_path):
+    learner = started(model)
+    for second in range(3):
+        serve(learner, [line(second, "/") + AGENT], tmp_path)
+        assert save(learner)
+    assert successes(forefetch.load(model))["/"] == pytest.approx(3, abs=0.01)
+
+
+def test_a_save_holds_clicks_but_no_address_and_no_url_that_only_personal_requests_name(model, tmp_path):
+    learner = started(model)
+    for personal, urls in ((False, TOUR), (True, ["/", "/members/plan"])):
+        rows = [(1e9 + 99 * personal + n, "203.0.113.7", url) for n, url in enumerate(urls)]
+        batch = batch_of(rows, personal=personal)
+        learner.observe([(*row[:-1], 0.1) for row in zip(*batch, strict=True)], [])
+    assert learner.finish()
+    stored = forefetch.load(model)
+    assert (set(stored.facts.frame["url"]), stored.clicks.recent.height > 0) == (set(TOUR), True)
+    assert {path.name for path in tmp_path.iterdir()} == {"site.ff", ".site.ff.lock"}
 
 
 def test_the_last_save_waits_for_an_update(model, tmp_path):
@@ -105,7 +135,7 @@ def test_the_last_save_waits_for_an_update(model, tmp_path):
         (stopping := threading.Thread(target=learner.finish)).start()
         forefetch.train(saved(tmp_path / "other.log", people(3600))).save(model)
     stopping.join()
-    assert successes(forefetch.load(model)) == dict.fromkeys(TOUR, 40)
+    assert successes(forefetch.load(model)) == pytest.approx(dict.fromkeys(TOUR, 40), abs=0.1)  # aged an hour
 
 
 def test_sighup_saves_and_the_proxys_own_log_adds_nothing(model, tmp_path):

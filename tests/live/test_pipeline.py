@@ -10,6 +10,7 @@ from forefetch.mining.events import NEW_VISIT, NEW_VISITOR, SAME_VISIT
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.traffic.prepare import prepare
 from tests.live.batches import BLOG, SHOP, batch_of, messy_log
+from tests.live.serving import learned
 from tests.predict.visits import START, log_of, table, tours
 from tests.traffic import building
 
@@ -31,12 +32,11 @@ def rows_of(visits, start=0):
 
 
 def test_live_counts_equal_those_of_training():
-    rows, live = rows_of(tours(200)), LivePipeline(snapshots=True)
+    rows, live = rows_of(tours(200)), LivePipeline()
     for first in range(0, len(rows), 37):
         feed(live, rows[first : first + 37])
-    learned, trained = live.snapshot().sequences, SequenceCounts.count(prepare(table(rows), keep_bots=True))
-    assert learned.objects.sort(pl.all()).equals(trained.objects.sort(pl.all()))
-    assert learned.pages.sort(pl.all()).equals(trained.pages.sort(pl.all()))
+    counted, trained = learned(live).sequences, SequenceCounts.count(prepare(table(rows), keep_bots=True))
+    assert counted.objects.sort(pl.all()).equals(trained.objects.sort(pl.all()))
 
 
 def test_from_nothing_it_learns_to_be_sure():
@@ -75,16 +75,14 @@ def test_a_model_serves_a_staging_host_that_its_log_never_showed(host, requests)
 
 
 def test_a_named_site_is_not_displaced_by_a_busier_host():
-    live = LivePipeline(site=SHOP, snapshots=True)
+    live = LivePipeline(site=SHOP)
     feed(live, [(n, f"v{n}", "/post") for n in range(50)], host=BLOG)
     feed(live, [(60, "w", "/")], host=f"www.{SHOP}")
-    assert set(live.snapshot().facts.frame["url"]) == {f"http://{BLOG}/post", "/"}
+    assert set(learned(live).facts.frame["url"]) == {f"http://{BLOG}/post", "/"}
 
 
 def test_a_profile_from_a_few_requests_gives_way_but_the_names_stay():
-    first = LivePipeline(snapshots=True)
-    feed(first, [(0, "v", "/")], host=SHOP)
-    model = first.snapshot()
+    model = forefetch.train(batch_of([(START.timestamp(), "v", "/")], host=SHOP).table())
     assert (model.history.profiled, model.history.profile.has_referrers) == (1, False)
     second = LivePipeline(model)
     second.observe(RequestBatch.of_table(building.table(*messy_log())))
@@ -98,36 +96,35 @@ def test_requests_without_agents_count_once_the_log_has_none(model):
     assert feed(live, [(3, "y", "/")], agent=None).people == 0
 
 
-def test_what_only_personal_requests_name_is_neither_fetched_nor_saved():
-    live = LivePipeline(snapshots=True)
+def test_what_only_personal_requests_name_is_not_fetched():
+    live = LivePipeline()
     feed(live, rows_of([["", "members/plan"]] * 20), personal=True, host=SHOP)
     feed(live, [(200, "v0", "/members/notes")], personal=True, host=SHOP, method="POST")
     judged = feed(live, [(300, "a", "/"), (300, "b", "/")], host=SHOP)
     assert "/members/plan" in {link.url for link in judged.links}
     assert safe_urls(judged) == {"/"}
-    assert live.snapshot().facts.frame["url"].to_list() == ["/"]
 
 
 def test_a_flood_reuses_ids_and_keeps_what_is_popular():
     model, released = forefetch.train(log_of(tours(100))), 0
-    live = LivePipeline(model, snapshots=True, max_urls=500, max_visitors=200)
+    live = LivePipeline(model, max_urls=500, max_visitors=200)
     for batch in range(100):
         judged = feed(live, [(1e6 + batch, f"x{batch}-{n // 2}", f"/junk/{batch}/{n}") for n in range(100)])
         assert judged.events.item.max() < 700
         assert judged.events.slot.max() < 300
         released += len(judged.released)
     assert released > 9000
-    snapshot = live.snapshot()
-    assert len(snapshot.facts.frame) < 700
-    assert len(snapshot.sequences.objects) <= 5000
-    assert snapshot.predict(["/a", "/m"])["url"][0] == "/x"
+    held = learned(live)
+    assert len(held.facts.frame) < 700
+    assert len(held.sequences.objects) <= 5000
+    assert held.predict(["/a", "/m"], objects="all")["url"][0] == "/x"
 
 
-def test_a_snapshot_keeps_a_model_that_is_larger_than_the_limits():
+def test_the_limits_rise_to_fit_the_model():
     model = forefetch.train(log_of(tours(100)))
-    live = LivePipeline(model, snapshots=True, max_urls=2)
+    live = LivePipeline(model, max_urls=2)
     feed(live, [(1e6, "v", "/a")])
     feed(live, [(1e6, "w", "/a")])
-    snapshot = live.snapshot()
-    assert set(snapshot.facts.frame["url"]) == set(model.facts.frame["url"])
-    assert len(snapshot.sequences.pages) == len(model.sequences.pages)
+    held = learned(live)
+    assert set(held.facts.frame["url"]) == set(model.facts.frame["url"])
+    assert len(held.sequences.objects) == len(model.sequences.objects)

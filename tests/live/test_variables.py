@@ -8,6 +8,7 @@ from forefetch.predict.variables.predictor import MOST_FAILURES
 from forefetch.traffic.prepare import prepare
 from tests.articles import log_of, readings, rows_of
 from tests.live.batches import batch_of
+from tests.live.serving import learned
 from tests.predict.visits import START
 
 DAY = 86400
@@ -30,19 +31,19 @@ def taught(**options):
 
 def test_live_counts_equal_those_of_training():
     visits = readings(100, pattern=("/article/{}", "/img/{}-1.gif", "/article/{}/figures", "/list?page=2"))
-    live = LivePipeline(snapshots=True)
+    live = LivePipeline()
     feed(live, rows_of(visits), step=37)
     trained = VariableCounts.count(prepare(log_of(visits), keep_bots=True)).pruned(1000)
     assert trained.listed().height
-    assert_frame_equal(live.snapshot().variables.frame.drop("visitors"), trained.frame.drop("visitors"))
+    assert_frame_equal(learned(live).variables.frame.drop("visitors"), trained.frame.drop("visitors"))
 
 
 def test_a_model_s_cases_are_used_and_go_on_growing():
-    live = LivePipeline(forefetch.train(log_of(readings(40)), keep_bots=True), snapshots=True)
+    live = LivePipeline(forefetch.train(log_of(readings(40)), keep_bots=True))
     assert made_up(live, feed(live, [(9000, "new", "/article/7")])) == ["/article/7/figures"]
-    assert "/article/7/figures" not in live.snapshot().facts.frame["url"]
+    assert "/article/7/figures" not in learned(live).facts.frame["url"]
     feed(live, [(9005, "new", "/article/7/figures")])
-    assert live.snapshot().variables.listed().select("count", "total").rows() == [(41, 41)]
+    assert learned(live).variables.listed().select("count", "total").rows() == [(41, 41)]
 
 
 def test_only_a_successful_request_leads_to_a_guess():
@@ -53,11 +54,11 @@ def test_only_a_successful_request_leads_to_a_guess():
 
 
 def test_urls_that_only_signed_in_visitors_name_teach_nothing_and_lead_nowhere():
-    live = taught(snapshots=True)
+    live = taught()
     assert made_up(live, feed(live, [(9000, "editor", "/article/7")], personal=True)) == []
     drafts = rows_of(readings(40, pattern=("/drafts/{}", "/drafts/{}/notes")))
     feed(live, [(9100 + time, *rest) for time, *rest in drafts], personal=True)
-    assert live.snapshot().variables.listed()["problem"].to_list() == ["/article/:id"]
+    assert learned(live).variables.listed()["problem"].to_list() == ["/article/:id"]
 
 
 def test_failed_fetches_switch_the_case_off():
@@ -70,16 +71,16 @@ def test_failed_fetches_switch_the_case_off():
 
 
 def test_the_counts_halve_in_two_weeks():
-    live = taught(snapshots=True)
+    live = taught()
     # The first gap is over a day, and so ages nothing; the last day's ageing comes with the next batch.
     for day in range(1, 17):
         feed(live, [(2500 + day * DAY, "daily", "/")])
-    assert 19 < live.snapshot().variables.listed()["count"][0] < 22
+    assert 19 < learned(live).variables.listed()["count"][0] < 22
 
 
 def test_a_flood_of_new_shapes_stays_bounded_and_leaves_the_cases():
-    live = taught(snapshots=True, max_urls=1000)
+    live = taught(max_urls=1000)
     words = (f"{n:o}".translate(str.maketrans("01234567", "aeioulmn")) for n in range(4000))
     feed(live, [(9000, "flood", f"/{word}/5/{end}") for word in words for end in "xy"], step=200)
-    assert live.snapshot().variables.frame.height <= 1000
+    assert learned(live).variables.frame.height <= 1000
     assert made_up(live, feed(live, [(9900, "new", "/article/7")])) == ["/article/7/figures"]

@@ -204,7 +204,7 @@ def trained(tmp_path_factory):
 def test_a_model_that_someone_else_wrote_is_adopted_and_never_overwritten(start, trained, tmp_path, caplog):
     caplog.set_level("INFO")
     path = tmp_path / "site.ff"
-    proxy = start(model=path, save_every=0.1)
+    proxy = start(model=path, save_every=0.1, keep_bots=True)  # these visitors load no assets
     wait_until(path.exists, "a save")
     path.write_bytes(b"half a copy")
     visit(proxy, ["/live.html"])

@@ -3,7 +3,7 @@
 import pytest
 
 import forefetch
-from tests.live.serving import AGENT, serve, started
+from tests.live.serving import AGENT, learned, serve, started
 from tests.test_outputs import status
 from tests.training.models import DAY, saved, tours
 
@@ -34,7 +34,7 @@ def test_a_denied_url_stays_denied_through_every_command(tmp_path):
     learner = started(tmp_path / "model.ff", safety=forefetch.SafetyRules(deny=["^/c"]))
     serve(learner, [text + AGENT for text in tours(PAGES, DAY + 3600)], tmp_path)
     urls = learner._pipeline.urls
-    allowed = urls.judge.allows(urls.pool.find(PAGES), learner._pipeline.snapshot().facts.end)
+    allowed = urls.judge.allows(urls.pool.find(PAGES), learned(learner._pipeline).facts.end)
     assert allowed.tolist() == [True, False, False, False, True, True]
     learner.finish()
     assert exported("model.ff", tmp_path) == {"/", "/d.html", "/e.html"}

@@ -11,7 +11,7 @@ import forefetch
 from forefetch.mining.contexts import ANY_KEY
 from forefetch.traffic.encoding.keys import stable_key
 from forefetch.training.repeats import RepeatFilter
-from tests.live.serving import AGENT, serve, started
+from tests.live.serving import AGENT, save, serve, started
 from tests.training.models import DAY, line, saved, successes
 
 PAGES = ["/", "/a.html", "/b.html", "/c.html"]
@@ -68,7 +68,7 @@ class Site:
 
     def save(self):
         if self.proxy:
-            self.updated |= self.proxy.finish()
+            self.updated |= save(self.proxy)
             self.counted |= set(self.unsaved)
             self.unsaved = []
 

@@ -1,9 +1,7 @@
 """The model's clock under live traffic. Time in which few people came, or nobody watched, ages nothing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from forefetch.predict.history import History
 from forefetch.predict.model import Model
 from forefetch.traffic.clock import DAY, seconds_per_request
 from forefetch.traffic.visits import IDLE_SECONDS
@@ -16,12 +14,10 @@ class LiveClock:
 
     def __init__(self, model: Model) -> None:
         clock, self._half_life = model.clock(), model.history.half_life
-        self._end, self._lag, self._lag_since = clock.end, clock.lag, clock.lag_since
+        self._end, self._lag = clock.end, clock.lag
         self._aged_at = model.history.end or clock.end
         self._requests = float(model.facts.frame["successes"].sum())
         self._allowance = DAY  # how far it may move before more requests bear that out
-        self.aged = 1.0
-        """What is left by now of the counts that the model began with."""
 
     def lag_at(self, date: float) -> float:
         elapsed = date - self._lag - self._end
@@ -36,8 +32,6 @@ class LiveClock:
         self._requests += successes
         left = max(self._allowance - max(first - (self._end or first), 0), 0)
         self._allowance = min(left + successes * seconds_per_request(self._requests), DAY)
-        if not self._lag or abs(lag - self._lag) > DAY:
-            self._lag_since = dates[0]
         self._end = last if last < self._end - DAY else max(last, self._end)
         self._lag, self._aged_at = lag, min(self._aged_at or first, self._end)
 
@@ -49,8 +43,4 @@ class LiveClock:
         factor = float(0.5 ** (elapsed / self._half_life)) if self._half_life else 1.0
         self._aged_at = self._end
         self._requests *= factor
-        self.aged *= factor
         return factor
-
-    def stored_in(self, history: History) -> History:
-        return replace(history, end=self._aged_at, lag=self._lag, lag_since=self._lag_since)

@@ -38,10 +38,14 @@ class Ingest:
         self._encoder, self._views = Encoder(urls, visitors, profile, keep_bots), LiveViews(urls, visitors)
         self._redirects = np.zeros(0, ROW)  # those that their visitors may still follow
         self._refusals = np.zeros(0, ROW)  # of visitors who are shut out; they count once those are served
+        self.storable = np.zeros(0, np.bool_)
+        """Which requests of the last batch were people's, for URLs that some stranger has named."""
 
     def read(self, batch: RequestBatch) -> Ingested:
         rows = self._encoder.encode(batch)
         self._urls.state["storable"][rows["item"][~rows["personal"]]] = True
+        self.storable = np.zeros(len(batch.time), np.bool_)
+        self.storable[rows["row"]] = self._urls.state["storable"][rows["item"]]
         self._visitors.state["served"][rows["slot"][rows["outcome"] == SUCCESS]] = True
         views = self._views.of(rows)
         self._record(views.compress(~views["personal"]))  # a stranger might not have got the others

@@ -26,9 +26,6 @@ class Linker:
     def forget(self, items: Ids) -> None:
         self._told[items[items < len(self._told)]] = 0
 
-    def forget_all(self) -> None:
-        self._told[:] = 0
-
     def news(self, events: Events, forecast: Forecast, rows: Ids, hosts: NDArray[np.int64]) -> list[Link]:
         """`rows` and `hosts` give each event's place in the batch, and a hash of its host."""
         if not forecast.item.size:

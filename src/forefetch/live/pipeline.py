@@ -33,9 +33,9 @@ class LivePipeline:
     a whole log shows: most bots that claim to be browsers, unmarked prefetches, who is who behind one
     shared address, and who is signed in without being named. Nor does it weigh the answers that bots got.
 
-    With `predictor=None` it only learns; `snapshot` needs `snapshots`. `site` is the site's host, if that is
-    known. A guess is on the host of the request that led to it, unless `across_hosts`. The limits rise to
-    fit the model, so that a snapshot loses nothing of it.
+    What it learns stays in memory: only training writes a model. With `predictor=None` it only learns.
+    `site` is the site's host, if that is known. A guess is on the host of the request that led to it, unless
+    `across_hosts`. The limits rise to fit the model.
     """
 
     def __init__(
@@ -49,15 +49,14 @@ class LivePipeline:
         keep_bots: bool = False,
         site: str | None = None,
         across_hosts: bool = False,
-        snapshots: bool = False,
         max_urls: int = 100_000,
         max_visitors: int = 20_000,
     ) -> None:
         self._model, self._predictor_name, self._width = model or Model(), predictor, width
         self._safety, self._purpose, self._keep_bots = self._model.safety(safety), purpose, keep_bots
-        self._site, self._across_hosts, self._snapshots = site, across_hosts, snapshots
+        self._site, self._across_hosts = site, across_hosts
         self._max_urls, self._max_visitors = max_urls, max_visitors
-        self._key = visitor_key(create=snapshots) if snapshots or predictor == "habits" else None
+        self._key = visitor_key(create=False) if predictor == "habits" else None
         habits = self._model.habits
         if predictor == "habits" and habits.frame.height and not habits.opens_with(self._key):
             logging.getLogger("forefetch").warning(
@@ -93,25 +92,13 @@ class LivePipeline:
             events._replace(time=events.time + lag), forecast, rows, released, links, people
         )
 
-    def learn(self, batch: RequestBatch) -> int:
-        """Take requests whose guesses nobody waits for, and give the number that were people's."""
-        people = sum(self.observe(part).people for part in self._in_steps(batch))
-        self._linker.forget_all()  # no cache has been told the links
-        return people
+    def storable_rows(self, batch: RequestBatch) -> list[int]:
+        """The rows of the batch just observed, without personal ones for URLs that no stranger has named."""
+        return np.flatnonzero(~np.array(batch.personal, np.bool_) | self._ingest.storable).tolist()
 
     def note_failed_fetches(self, items: Sequence[int]) -> None:
         """The origin did not serve these prefetches, or served what is of no use to a shared cache."""
         self._predictor.note_failed_fetches(np.array(items, np.int32))
-
-    def snapshot(self) -> Model:
-        """The starting model with all that has been learned since, and the profile that it went by."""
-        self._ingest.flush()
-        model = self._predictor.snapshot()
-        history = replace(model.history, profile=self.profile, profiled=self._profiler.requests)
-        clicks = model.clicks.aged(self._clock.aged)  # they are learned only from logs
-        return replace(
-            model, clicks=clicks, history=self._clock.stored_in(history), deny=tuple(self._safety.deny)
-        )
 
     def _start(self) -> None:
         """Begin from the model, with the names that the present profile gives."""
@@ -120,14 +107,12 @@ class LivePipeline:
         hosts = (*self._safety.hosts, self._site) if self._site else self._safety.hosts
         safety = replace(self._safety, hosts=hosts or (("*",) if profile.absolute_urls else ()))
         self.urls = LiveUrls(model.facts, profile, safety, self._max_urls)
-        self._visitors = LiveVisitors(self._max_visitors, model.habits, self._key)
+        self._visitors = LiveVisitors(self._max_visitors, self._key)
         self._ingest = Ingest(self.urls, self._visitors, profile, self._keep_bots)
         self._linker = Linker(self.urls, self._purpose, fetches_unseen=not safety.known_urls_only)
         self._clock = LiveClock(model)
         max_counts = COUNTS_PER_URL * self._max_urls
-        self._predictor = LivePredictor(
-            model, self.urls, self._visitors, self._predictor_name, self._snapshots, max_counts
-        )
+        self._predictor = LivePredictor(model, self.urls, self._visitors, self._predictor_name, max_counts)
 
     def _learn_anew(self, earlier: RequestBatch) -> None:
         for batch in self._in_steps(earlier):

@@ -1,32 +1,34 @@
 """A predictor on live events, with the counts that it goes on learning."""
 
-from dataclasses import replace
-
 import numpy as np
+from numpy.typing import NDArray
 
+from forefetch.arrays import grown
+from forefetch.compiled import tight_kernel
 from forefetch.habit_rules.predictor import HabitsPredictor
-from forefetch.live.learner import StreamLearner
 from forefetch.live.urls import LiveUrls
 from forefetch.live.variables import LiveVariables
 from forefetch.live.visitors import LiveVisitors
-from forefetch.mining.events import Events
+from forefetch.mining.count_table import TOTAL, Rows, floor_for
+from forefetch.mining.events import NEW_VISIT, NEW_VISITOR, SAME_VISIT, Events
 from forefetch.mining.forecast import Forecast
-from forefetch.mining.sequences import SequenceCounts
-from forefetch.mining.trend_counts import TrendCounts
+from forefetch.predict.blend.online_fitting import OnlineFitter
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.blend.reranker import Reranker
 from forefetch.predict.model import Model
 from forefetch.predict.predictors import PREDICTORS, name_of
 from forefetch.predict.training_data import ModelCounts
 from forefetch.predict.variables.predictor import WithVariables
-from forefetch.traffic.dataset import Objects
 from forefetch.traffic.encoding.dictionary import Ids
+from forefetch.traffic.visits import IDLE_SECONDS
+
+_SLOT = np.dtype([("taken", "?"), ("time", "f8")], align=True)
 
 
 class LivePredictor:
-    """Guesses after each event of a batch, then learns from the batch.
+    """Guesses after each event of a batch, then counts the batch. With `predictor=None` it only counts.
 
-    With `predictor=None` it only learns. With `snapshots`, it also learns what only a saved model needs.
+    A network that training has fitted stays as it is. The shipped one is adapted to the site meanwhile.
     """
 
     def __init__(
@@ -35,31 +37,31 @@ class LivePredictor:
         urls: LiveUrls,
         visitors: LiveVisitors,
         predictor: str | None,
-        snapshots: bool,
         max_counts: int,
     ) -> None:
-        self._model, self._urls, self._visitors = model, urls, visitors
-        self._all = self._learner("all", max_counts, fits=snapshots or predictor == "blend")
-        self._pages = self._learner("pages", max_counts // 2, fits=True) if snapshots else None
-        self._learners = [learner for learner in (self._all, self._pages) if learner]
+        self._urls = urls
+        counts, trends = model.sequences.ngrams("all", urls.traits), model.trends.trends("all", urls.traits)
+        stored = ModelCounts(counts, Reranker(model.weights("all")), trends)
+        self.learner = StreamLearner(stored, max_counts, predictor == "blend" and not model.object_weights)
         if predictor == "habits":
-            self._all.stored.personal = HabitsPredictor(model.habits, urls.traits["key"])
-        self._predictor = predictor and PREDICTORS[name_of(predictor)](self._all.stored)
+            self.learner.stored.personal = HabitsPredictor(model.habits, urls.traits["key"])
+        self._predictor = predictor and PREDICTORS[name_of(predictor)](self.learner.stored)
         self._variables = LiveVariables(model.variables, urls, visitors, max_counts // 10)
         if isinstance(self._predictor, Blend):
             self._predictor = WithVariables(self._predictor, self._variables.counter, urls, fetched=True)
 
     def observe(self, events: Events, width: int) -> tuple[Events, Forecast]:
         """The events, marked where they open a visit, and up to `width` guesses after each."""
-        for learner in self._learners:
-            if learner.stored.counts.traits is not self._urls.traits:
-                learner.stored.counts.set_traits(self._urls.traits)
-        events = self._all.with_starts(events)
+        if (counts := self.learner.stored.counts).traits is not self._urls.traits:
+            counts.set_traits(self._urls.traits)
+        events = self.learner.with_starts(events)
         self._variables.describe(events)
         forecast = (
             self._predictor.observe(events, width) if self._predictor else Forecast.empty(len(events.item), 0)
         )
-        self._learn(events)
+        self._urls.note_successes(events.item, events.time)
+        self.learner.learn(events)
+        self._variables.learn(events)
         return events, forecast
 
     def note_failed_fetches(self, items: Ids) -> None:
@@ -68,52 +70,76 @@ class LivePredictor:
 
     def tidy(self, factor: float, items: Ids, slots: Ids) -> None:
         """Forget the item ids and slots that have been released, and age the counts by a factor."""
-        for learner in self._learners:
-            learner.release_slots(slots)
+        self.learner.release_slots(slots)
         if not len(items) and factor == 1:
             return
         gone = np.zeros(len(self._urls.traits) + 1, np.bool_)
         gone[items] = True
-        if len(items) and self._all.stored.personal:
-            self._all.stored.personal.release(items)
+        if len(items) and self.learner.stored.personal:
+            self.learner.stored.personal.release(items)
         self._variables.counter.forget(items)
         if isinstance(self._predictor, WithVariables):
             self._predictor.forget(items)
-        for learner in self._learners:
-            learner.rebuild(factor, gone)
+        self.learner.rebuild(factor, gone)
         if factor != 1:
             self._variables.age(factor)
             self._urls.judge.age(factor)
 
-    def snapshot(self) -> Model:
-        """The starting model with all that has been learned since."""
-        if self._pages is None:
-            raise ValueError("Pass snapshots=True to take snapshots.")
-        objects, pages = self._all.stored, self._pages.stored
-        facts = replace(self._model.facts, frame=self._urls.facts().frame)
-        return replace(
-            self._model,
-            facts=facts,
-            sequences=SequenceCounts.of(objects.counts, pages.counts).keeping(facts.frame["key"]),
-            trends=TrendCounts.of(objects.trends, objects.counts.traits).keeping(facts.frame["key"]),
-            habits=self._visitors.habits().keeping(facts.frame["key"]),
-            variables=self._variables.snapshot(),
-            object_weights=objects.reranker.stored(),
-            page_weights=pages.reranker.stored(),
-        )
 
-    def _learner(self, objects: Objects, max_counts: int, fits: bool) -> StreamLearner:
-        counts = self._model.sequences.ngrams(objects, self._urls.traits)
-        trends = self._model.trends.trends(objects, self._urls.traits)
-        return StreamLearner(
-            ModelCounts(counts, Reranker(self._model.weights(objects)), trends), max_counts, fits
-        )
+class StreamLearner:
+    """Adds live events to a model's sequence counts and trends, within a limit on their rows."""
 
-    def _learn(self, events: Events) -> None:
-        traits = self._urls.traits[events.item]
-        self._urls.note_successes(events.item, events.time)
-        self._all.learn(events)
-        self._variables.learn(events)
-        if self._pages:
-            self._pages.learn(self._pages.with_starts(events.rows(traits["is_page"])))
-            self._visitors.note(events.person, events.time, traits["key"])
+    def __init__(self, stored: ModelCounts, max_counts: int, fits: bool) -> None:
+        self.stored = stored
+        self._max_counts = max(max_counts, len(stored.counts.table) * 5 // 4)
+        self._slots = np.zeros(1, _SLOT)
+        self._recent = stored.counts.new_recent()
+        self._fitter = OnlineFitter(stored.counts, stored.trends, stored.reranker) if fits else None
+
+    def with_starts(self, events: Events) -> Events:
+        """The events, marked where they open a visit."""
+        self._slots = grown(self._slots, int(events.slot.max(initial=0)) + 1)
+        events = events._replace(start=np.empty(len(events.slot), np.int8))
+        _mark_starts(self._slots, events)
+        return events
+
+    def learn(self, events: Events) -> None:
+        counts = self.stored.counts
+        if self._fitter:  # first, or the counts would give the events away
+            self._fitter.note(events)
+        self._recent = counts.learn(events, 1.0, self._recent)
+        self.stored.trends.learn(events, counts.traits)
+        if len(counts.table) > self._max_counts:
+            self.rebuild()
+
+    def release_slots(self, slots: NDArray[np.int32]) -> None:
+        """The next event in each of these slots is a new visitor's."""
+        self._slots["taken"][slots[slots < len(self._slots)]] = False
+
+    def rebuild(self, factor: float = 1.0, released: NDArray[np.bool_] | None = None) -> None:
+        """Age the counts, and drop those of released items and as many small ones as leaves room to grow."""
+        counts = self.stored.counts
+        rows = counts.table.rows()
+        floor = (
+            floor_for(rows.weight, self._max_counts * 3 // 5) if len(counts.table) > self._max_counts else 0.0
+        )
+        kept = rows.weight > floor
+        if released is not None:
+            kept &= (rows.item == TOTAL) | ~released[rows.item]
+            self.stored.trends.release(released)
+            self.release_slots(np.flatnonzero(released[self._recent.item].any(axis=1)).astype(np.int32))
+        counts.restore(
+            Rows(rows.context[kept], rows.item[kept], rows.weight[kept] * factor),
+            (floor or counts.floor) * factor,
+        )
+        if self._fitter:
+            self._fitter.clear()
+
+
+@tight_kernel
+def _mark_starts(slots: NDArray[np.void], events: Events) -> None:
+    for row in range(len(events.slot)):
+        slot = slots[events.slot[row]]
+        idle = events.time[row] - slot.time > IDLE_SECONDS
+        events.start[row] = (NEW_VISIT if idle else SAME_VISIT) if slot.taken else NEW_VISITOR
+        slot.taken, slot.time = True, events.time[row]

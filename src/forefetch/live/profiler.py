@@ -36,8 +36,6 @@ class LiveProfiler:
         self._sampled, self._next_look = 0, 1
         self.settled = False
         self.profile = self._with_hosts(self._stored, set())
-        self.requests = history.profiled
-        """The number of requests behind `profile`."""
 
     def revise(self, batch: RequestBatch) -> RequestBatch | None:
         """Take the next requests. If they change `profile`, give all earlier ones, to be learned anew."""
@@ -63,7 +61,7 @@ class LiveProfiler:
             profile = replace(stored, has_agents=stored.has_agents and seen.has_agents)
             adopted = set() if familiar else self._hosts_of_site(seen, hosts, table.height)
         else:
-            profile, self.requests = replace(seen, timed=stored.timed), table.height
+            profile = replace(seen, timed=stored.timed)
             if self._keeps_naming:
                 profile = replace(profile, absolute_urls=stored.absolute_urls)
             profile = replace(profile, own_hosts=stored.own_hosts)

@@ -1,7 +1,5 @@
 """The URLs of live traffic: their item ids, their traits, and the facts that the safety judge weighs."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -95,30 +93,28 @@ class LiveUrls:
         np.add.at(self.state["successes"], items, 1)
         self.state["time"][items] = times
 
-    def facts(self) -> UrlFacts:
-        """The evidence so far, without the URLs that only personal requests have named."""
-        items = self.pool.in_use()
-        traits = self.traits[items[self.state["storable"][items]]]
-        facts = self.judge.facts().keeping(pl.Series(traits["key"]))
-        pages = pl.Series(traits["key"][traits["is_page"]]).implode()
-        return replace(facts, frame=facts.frame.with_columns(is_page=pl.col("key").is_in(pages)))
-
     def is_full(self) -> bool:
         return self._held > self._room
 
     def release_some(self) -> Ids:
-        """Free a third of the room: first URLs with few successes, and among those the longest unused."""
+        """Free a third of the room: first URLs with few successes, and among those the longest unused.
+
+        Up to a quarter of the room is held for URLs that have shown themselves to be private or to act.
+        """
         items = self.pool.in_use()
         state = self.state[items]
         # Successes fade with idle time, not with floods of new URLs, which must not wash a model away.
         weeks_idle = np.minimum((state["time"].max() - state["time"]) / (7 * 86400), 4)
         order = np.lexsort((state["time"], (np.minimum(state["successes"], 32) * 0.5**weeks_idle).round()))
+        harmful = self.judge.shows_harm(items)[order]
+        held = harmful & (np.cumsum((state["bytes"][order] * harmful)[::-1])[::-1] <= self._room // 4)
+        order = np.concatenate([order[~held], order[held]])
         freed = np.cumsum(state["bytes"][order])
         count = int(np.searchsorted(freed, self._held - self._room * 2 // 3)) + 1
         released = items[order[:count]]
         self._held -= int(freed[count - 1])
         self.pool.release(released.tolist())
-        self.judge.name(released, [""] * len(released))
+        self.judge.release(released)
         return released
 
     def _describe(self, items: Ids, urls: pl.Series) -> None:

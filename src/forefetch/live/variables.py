@@ -28,9 +28,6 @@ class LiveVariables:
     def age(self, factor: float) -> None:
         self.counter.restore(self._counts().aged(factor).frame)
 
-    def snapshot(self) -> VariableCounts:
-        return self._counts().pruned(self._max_rows)
-
     def _counts(self) -> VariableCounts:
         return VariableCounts(self.counter.table.frame())
 

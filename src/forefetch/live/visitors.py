@@ -1,10 +1,9 @@
-"""The visitors of live traffic: their slots, their keyed hashes, and the habits that they leave."""
+"""The visitors of live traffic: their slots, their keyed hashes, and the state of their visits."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forefetch.arrays import grown
-from forefetch.habit_rules.counts import HabitCounts
 from forefetch.habit_rules.visitor_key import persons
 from forefetch.id_pool import IdPool
 from forefetch.traffic.encoding.dictionary import Ids
@@ -26,19 +25,14 @@ _VISITOR = np.dtype(
     ],
     align=True,
 )
-_REQUEST = np.dtype([("person", "u8"), ("time", "f8"), ("url", "u8")])
-_BUFFERED_REQUESTS = 100_000
-_HABIT_ROWS = 500_000
 
 
 class LiveVisitors:
     """`state` is by slot, and is replaced as it grows."""
 
-    def __init__(self, max_visitors: int, habits: HabitCounts, key: bytes | None) -> None:
+    def __init__(self, max_visitors: int, key: bytes | None) -> None:
         self._pool, self.limit, self._key = IdPool[int](), max_visitors, key
         self.state = np.zeros(1, _VISITOR)
-        self._habits, self._habit_rows = habits, max(_HABIT_ROWS, habits.frame.height)
-        self._buffer, self._buffered = np.empty(_BUFFERED_REQUESTS, _REQUEST), 0
 
     def is_full(self) -> bool:
         return len(self._pool) > self.limit
@@ -61,20 +55,3 @@ class LiveVisitors:
             self.state[slots[firsts]] = new
         self.state["time"][slots] = times
         return slots
-
-    def note(self, person: Keys, time: NDArray[np.float64], url_key: Keys) -> None:
-        """Take requests to be counted into `habits`."""
-        if self._key is None:
-            return
-        if self._buffered + len(person) > len(self._buffer):
-            self.habits()
-            self._buffer = grown(self._buffer, len(person))
-        rows = self._buffer[self._buffered : self._buffered + len(person)]
-        rows["person"], rows["time"], rows["url"] = person, time, url_key
-        self._buffered += len(person)
-
-    def habits(self) -> HabitCounts:
-        rows, self._buffered = self._buffer[: self._buffered], 0
-        recent = HabitCounts.of(rows["person"].copy(), rows["time"].copy(), rows["url"].copy(), self._key)
-        self._habits = HabitCounts.merge([self._habits, recent]).pruned(self._habit_rows)
-        return self._habits

@@ -1,7 +1,8 @@
-"""Fingerprints of the requests that a model has counted, to know them when they come again in any form.
+"""Fingerprints of the requests that a model has counted, to recognise them in a cut, copy or other log.
 
-A fingerprint is a hash of the URL and of ten bits of the sender, too few to name anybody, beside the second.
-The newest requests all have one. Of older periods only a sample does, and the rest share its verdict.
+A fingerprint is a hash of the URL and of ten bits of the sender, too few to identify anybody. It is stored
+with the request's second. The newest requests all have one. Of older ten-minute periods only a sample is
+kept, and the share of the sample that is found again is taken to hold for the whole period.
 """
 
 from collections.abc import Sequence
@@ -13,13 +14,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.compiled import tight_kernel
-from forefetch.traffic.clients.forwarded import PRIVATE
 from forefetch.traffic.encoding.dictionary import Mask
-from forefetch.traffic.encoding.keys import row_keys
 
 MOST_KEPT = 500_000
 
 Seconds = NDArray[np.int64]
+Keys = NDArray[np.uint64]
 
 _REQUESTS = pl.Schema({"second": pl.Int64, "fingerprint": pl.UInt32, "length": pl.UInt8})
 # A period keeps the fingerprints whose lowest `level` bits are 0.
@@ -27,28 +27,24 @@ _PERIODS = pl.Schema({"period": pl.Int64, "level": pl.Int64, "first": pl.Int64, 
 _PERIOD_SECONDS = 600
 _MOST_PERIODS = 50_000  # about a year
 _SENDERS = 1024
-_LEAST_SHARE = 0.25
-_RUN = 3
-_AGENT_LENGTH = 200
+_NEARLY_ALL, _LEAST_SHARE = 0.97, 0.25
+_LEAST_DISTINCT = 3
 
 
 class RequestKeys(NamedTuple):
-    """Requests as they are fingerprinted, in parallel arrays."""
+    """Requests as parallel arrays, with the `stable_keys` of their URLs and senders."""
 
     second: Seconds
-    length: NDArray[np.uint8]  # how many seconds later another log may date the request
-    sender: NDArray[np.uint64]
-    fingerprint: NDArray[np.uint32]
+    length: NDArray[np.uint8]  # how many seconds later a log may date the request; 0 if it is from a log
+    url: Keys
+    sender: Keys
 
-    @classmethod
-    def of(cls, second: Seconds, urls: pl.Series, senders: pl.Series, length: Seconds | int = 0) -> Self:
-        sender = row_keys(senders) % np.uint64(_SENDERS)
-        mixed = (row_keys(urls) + sender) * np.uint64(0x9E3779B97F4A7C15)
-        lengths = np.broadcast_to(np.clip(length, 0, 255), len(second)).astype(np.uint8)
-        return cls(second, lengths, sender, (mixed >> np.uint64(32)).astype(np.uint32))
+    def fingerprints(self) -> NDArray[np.uint32]:
+        mixed = (self.url + (self.sender & np.uint64(_SENDERS - 1))) * np.uint64(0x9E3779B97F4A7C15)
+        return (mixed >> np.uint64(32)).astype(np.uint32)
 
-    def rows(self, which: NDArray[np.int64] | Mask) -> Self:
-        return type(self)(self.second[which], self.length[which], self.sender[which], self.fingerprint[which])
+    def rows(self, which: Mask) -> Self:
+        return type(self)(self.second[which], self.length[which], self.url[which], self.sender[which])
 
 
 @dataclass(frozen=True)
@@ -58,9 +54,8 @@ class Fingerprints:
 
     @classmethod
     def of(cls, requests: RequestKeys) -> Self:
-        frame = pl.DataFrame(
-            [requests.second, requests.fingerprint, requests.length], _REQUESTS, orient="col"
-        )
+        columns = [requests.second, requests.fingerprints(), requests.length]
+        frame = pl.DataFrame(columns, _REQUESTS, orient="col")
         second = pl.col("second")
         periods = frame.group_by(period=second // _PERIOD_SECONDS).agg(
             level=pl.lit(0, pl.Int64), first=second.min(), last=(second + pl.col("length")).max()
@@ -77,37 +72,54 @@ class Fingerprints:
         )
         return merged._thinned()
 
-    def overlaps(self, second: Seconds) -> Mask:
-        """Which seconds lie in the time that was counted."""
-        return in_spans(second, self.periods)
+    def from_proxy(self, wanted: bool) -> Self:
+        """Only the requests that a proxy handed over, or only those that came from logs."""
+        return type(self)(self.requests.filter((pl.col("length") > 0) == wanted), self.periods)
 
     def known(self, requests: RequestKeys) -> Mask:
-        """Which of these requests, in a log's order, were counted. Each counted one stands for one."""
+        """Which of these requests, in a log's order, were counted. A fingerprint matches at most one."""
         known = np.zeros(len(requests.second), np.bool_)
-        inside = self.overlaps(requests.second) | self.overlaps(requests.second + requests.length)
-        if not inside.any():
+        sampled, found = self._look_up(requests)
+        if not found.any():
             return known
+        # Another server's log matches too, the more so the less its senders tell apart. The rate of such
+        # matches shows when the same requests are given each other's senders.
+        _, by_chance = self._look_up(requests._replace(sender=np.roll(requests.sender, len(known) // 2)))
+        chance = by_chance.sum() / max(len(by_chance), 1)
+        sample = requests.rows(sampled)
+        known[sampled] = found = _beyond_chance(sample, found, self._during(sample).height, chance)
         period = self._period_rows(requests.second)
-        sampled = inside & _in_sample(requests.fingerprint, self.periods["level"].to_numpy()[period])
-        if not sampled.any():
-            return known
-        known[sampled] = found = self._found(requests.rows(sampled))
         tried, hits = (np.bincount(period[rows], minlength=self.periods.height) for rows in (sampled, known))
         share = np.where(tried, hits / np.maximum(tried, 1), found.mean())
-        # Where only some were counted, as in two servers' merged logs, so many of the visitors are left out.
-        return known | (inside & ~sampled & (requests.sender < share[period] * _SENDERS))
+        # Outside the sample, that share of the senders is left out, and other ones in each period.
+        lot = (requests.sender + period.astype(np.uint64) * np.uint64(633)) % np.uint64(_SENDERS)
+        inside = self.overlaps(requests.second, requests.second + requests.length)
+        return known | (inside & ~sampled & (lot < share[period] * _SENDERS))
 
-    def _found(self, requests: RequestKeys) -> Mask:
+    def overlaps(self, first: Seconds, last: Seconds) -> Mask:
+        """Which of these ranges of seconds meet a time that has been counted."""
+        reach = np.append(np.iinfo(np.int64).min, self.periods["last"].cum_max().to_numpy())
+        inside: Mask = first <= reach[np.searchsorted(self.periods["first"].to_numpy(), last, side="right")]
+        return inside
+
+    def _look_up(self, requests: RequestKeys) -> tuple[Mask, Mask]:
+        """Which requests would have a fingerprint here if they were counted, and which of those have one."""
+        if (sampled := self.overlaps(requests.second, requests.second + requests.length)).any():
+            level = self.periods["level"].to_numpy()[self._period_rows(requests.second)]
+            sampled &= _in_sample(requests.fingerprints(), level)
+        found = np.zeros(int(sampled.sum()), np.bool_)
+        if len(found):
+            sample = requests.rows(sampled)
+            starts, ends, _ = _ordered(*(column.to_numpy() for column in self._during(sample)))
+            other_starts, other_ends, order = _ordered(sample.second, sample.fingerprints(), sample.length)
+            _match(starts, ends, other_starts, other_ends, found)
+            found[order] = found.copy()
+        return sampled, found
+
+    def _during(self, requests: RequestKeys) -> pl.DataFrame:
         second = pl.col("second")
         first, last = requests.second.min(), (requests.second + requests.length).max()
-        kept = self.requests.filter(second + pl.col("length") >= first, second <= last)
-        starts, ends, _ = _ordered(*(kept[name].to_numpy() for name in _REQUESTS))
-        other_starts, other_ends, order = _ordered(requests.second, requests.fingerprint, requests.length)
-        matched = np.zeros(len(order), np.bool_)
-        _match(starts, ends, other_starts, other_ends, matched)
-        found = np.empty_like(matched)
-        found[order] = matched
-        return _beyond_chance(found, requests.fingerprint, kept["fingerprint"])
+        return self.requests.filter(second + pl.col("length") >= first, second <= last)
 
     def _period_rows(self, second: Seconds) -> NDArray[np.int64]:
         """The row of each second's period, or of the nearest before it."""
@@ -129,20 +141,6 @@ class Fingerprints:
         kept = _in_sample(fingerprint, level[row]) & (row >= len(level) - _MOST_PERIODS)
         periods = self.periods.with_columns(level=level).tail(_MOST_PERIODS)
         return type(self)(self.requests.filter(kept), periods)
-
-
-def in_spans(second: Seconds, spans: pl.DataFrame) -> Mask:
-    """Which seconds lie from the `first` to the `last` of some row."""
-    spans = spans.sort("first")
-    reach = np.append(np.iinfo(np.int64).min, spans["last"].cum_max().to_numpy())
-    inside: Mask = second <= reach[np.searchsorted(spans["first"].to_numpy(), second, side="right")]
-    return inside
-
-
-def live_senders(clients: pl.Series, agents: pl.Series) -> pl.Series:
-    """Who sent each request that a proxy saw: the client, or its agent where a front end hid the address."""
-    hidden = clients.str.contains(PRIVATE).fill_null(True)
-    return agents.fill_null("").str.head(_AGENT_LENGTH).zip_with(hidden, clients)
 
 
 def _in_sample(fingerprint: NDArray[np.uint32], level: NDArray[np.int64]) -> Mask:
@@ -171,12 +169,21 @@ def _match(starts: Seconds, ends: Seconds, other_starts: Seconds, other_ends: Se
             at += 1
 
 
-def _beyond_chance(found: Mask, fingerprints: NDArray[np.uint32], counted: pl.Series) -> Mask:
-    """Without the matches that another server's log has by chance, or by a health check that both get."""
-    distinct = len(np.unique(fingerprints[found]))
-    holds_them = found.sum() >= _LEAST_SHARE * len(counted) and distinct >= _LEAST_SHARE * counted.n_unique()
-    if holds_them or found.mean() > 0.9:
+def _beyond_chance(requests: RequestKeys, found: Mask, counted: int, chance: float) -> Mask:
+    """The matches that show a repeat, given how many requests of that time were `counted`.
+
+    All do if one side is nearly a part of the other, or if they are many, varied and well above the rate of
+    `chance`. Otherwise only unbroken runs do that are too long for chance. A health check that two servers
+    both get is not varied.
+    """
+    fingerprint = requests.fingerprints()
+    share = found.sum() / min(len(found), counted)
+    varied = len(np.unique(fingerprint[found])) >= min(_LEAST_DISTINCT, found.sum())
+    if share >= _NEARLY_ALL or (share >= _LEAST_SHARE and varied and found.mean() > 2 * chance):
         return found
-    runs = np.convolve(found, np.ones(2 * _RUN - 1))[_RUN - 1 : len(found) + _RUN - 1]
-    kept: Mask = found & (runs >= _RUN) & (distinct >= _RUN)
+    rows = pl.DataFrame({"second": requests.second, "fingerprint": fingerprint, "run": np.cumsum(~found)})
+    distinct = pl.min_horizontal(pl.col("second", "fingerprint").n_unique().over("run"))
+    lengths = rows.filter(found).select(distinct).to_series().to_numpy()
+    kept = found.copy()
+    kept[found] = (lengths >= _LEAST_DISTINCT) & (len(found) * chance**lengths < 0.01)
     return kept

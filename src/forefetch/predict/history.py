@@ -29,7 +29,9 @@ OPEN_VISITS = pl.Schema(
         "is_page": pl.Boolean,
     }
 )
-SPANS = pl.Schema({"first": pl.Int64, "last": pl.Int64})  # in seconds since 1970
+
+FROM_PROXY = "handed over"
+"""The `cache_status` of the requests that a proxy gives to training. Their time is that of their end."""
 
 UPDATED = "updates"
 """In the place of a command, for a model that no one run could make again."""
@@ -49,11 +51,9 @@ class History:
     doubts: dict[str, float] = field(default_factory=dict)
     """For each decision in `profile`, the evidence against it that is not yet enough to change it."""
     logged: Fingerprints = field(default_factory=Fingerprints)
-    """The requests that were read from logs."""
+    """The requests that have been counted, from logs or from a proxy."""
     served: Fingerprints = field(default_factory=Fingerprints)
-    """The requests that a proxy learned from."""
-    served_read: pl.DataFrame = field(default_factory=SPANS.to_frame)
-    """The times for which a log of those has been read as well."""
+    """Always empty: `logged` holds a proxy's requests too."""
     lag: float = 0.0
     lag_since: float = 0.0
     """As in `Clock`."""

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import polars as pl
 
 from forefetch.predict.archive import VERSION, Stored
+from forefetch.predict.fingerprints import Fingerprints
 from forefetch.predict.history import UPDATED
 from forefetch.traffic.clock import DAY
 from forefetch.traffic.facts import UrlFacts
@@ -110,3 +111,12 @@ def _date_failures_and_strangers(model: Stored) -> None:
             )
             .select(getattr(empty, name).columns)
         )
+
+
+@_from_format(2)
+def _join_fingerprints(model: Stored) -> None:
+    """Format 2 kept the fingerprints of a proxy's requests apart from those of logs."""
+    history = model["history"]
+    history.pop("served_read", None)
+    parts = [Fingerprints(**history.pop(name, {})) for name in ("logged", "served")]
+    history["logged"] = vars(Fingerprints.merge(parts))

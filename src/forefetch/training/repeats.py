@@ -1,86 +1,91 @@
-"""Leaving out requests that a model has counted, where no bookmark shows it.
+"""Leaving out the requests that a model has already counted.
 
-They come as a frame, a cut or a copy of an earlier log, or as the log of a proxy that learned them live.
+A bookmark skips the part of a file that was read before. Fingerprints catch the rest: a frame, a cut or a
+copy of an earlier log, and requests that come both from a proxy and in its own or its front end's log.
 """
 
 from collections.abc import Generator, Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from forefetch.logs.accounting import ParsedLog
-from forefetch.predict.fingerprints import RequestKeys, Seconds, in_spans, live_senders
-from forefetch.predict.history import SPANS, History
-from forefetch.traffic.clients.forwarded import real_client
-from forefetch.traffic.encoding.dictionary import Mask
+from forefetch.predict.fingerprints import Fingerprints, Keys, RequestKeys, Seconds
+from forefetch.predict.history import FROM_PROXY, History
+from forefetch.traffic.clients.forwarded import PRIVATE, real_client
+from forefetch.traffic.encoding.dictionary import Mask, encode
+from forefetch.traffic.encoding.keys import row_keys, stable_keys
 from forefetch.training.bookmarks import Bookmarks
 
+Sender = Literal["client", "forwarded", "agent"]
+"""What a fingerprint takes for the sender. Two logs of one request may have only one of these in common."""
+
 LEARNED_LIVE = "learned_live"
-"""A column that marks the requests which a proxy has counted, all but their clicks."""
+"""A column that no table has any longer."""
 
 _REASON = "counted before"
+_AGENT_LENGTH = 200
+# A log dates a request at its start or at its end, and a front end's clock and rounding differ a little.
+_EARLIER_SECONDS, _LATER_SECONDS = 1, 2
 
 
 class Marks(NamedTuple):
-    """What a reading adds to the model's history."""
+    """What a reading adds to the model's history, so that its lines are not counted again."""
 
     bookmarks: pl.DataFrame
-    served_read: pl.DataFrame
+    requests: pl.DataFrame  # this and the next are those of `Fingerprints`
+    periods: pl.DataFrame
 
     def added_to(self, history: History) -> History:
         bookmarks = pl.concat([history.bookmarks, self.bookmarks])
         return replace(
             history,
             bookmarks=bookmarks.unique(["length", "digest"], keep="last", maintain_order=True),
-            served_read=pl.concat([history.served_read, self.served_read]),
+            logged=Fingerprints.merge([history.logged, Fingerprints(self.requests, self.periods)]),
         )
 
 
 class RepeatFilter:
+    """Pass the tables of one reading through `new_requests`, and then take `marks`."""
+
     def __init__(self, history: History, account: ParsedLog) -> None:
         self.bookmarks = Bookmarks(history.bookmarks)
-        self._history, self._account = history, account
-        self._spans: list[tuple[int, int]] = []
+        self._counted, self._account = history.logged, account
+        self._new = Fingerprints()
+        self._by_agent = False  # the log repeats requests that are known by their agents
 
     def new_requests(self, tables: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
         for table in tables:
-            learned = np.zeros(table.height, np.bool_)
-            if table["time"].null_count() == 0 and table.height:
-                table = self._without(table, self._in_earlier_logs(table))
-                learned = self._learned_live(table)
-                again = learned & in_spans(seconds_of(table), self._history.served_read)
-                table, learned = self._without(table, again), learned[~again]
-            if learned.any():
-                seconds = seconds_of(table)[learned]
-                self._spans.append((int(seconds.min()), int(seconds.max()) - 1))  # more may follow
-            has_served = self._history.served.periods.height
-            yield table.with_columns(pl.Series(LEARNED_LIVE, learned)) if has_served else table
+            new = self._without(table, self._repeated(table)) if _is_timed(table) else table
+            if self._by_agent and _is_timed(new):
+                # If a proxy sees no addresses, it can find its unsaved requests here only by their agents.
+                requests = RequestKeys(*_times(new), row_keys(new["url"]), _sender_keys(new, "agent"))
+                self._new = Fingerprints.merge([self._new, Fingerprints.of(requests)])
+            yield new
 
     def marks(self) -> Marks:
-        return Marks(self.bookmarks.moved(), pl.DataFrame(self._spans, SPANS, orient="row"))
+        return Marks(self.bookmarks.moved(), self._new.requests, self._new.periods)
 
-    def _in_earlier_logs(self, table: pl.DataFrame) -> Mask:
-        seconds = seconds_of(table)
-        if not (inside := self._history.logged.overlaps(seconds)).any():
-            return inside
-        known = self._history.logged.known(requests_of(table))
-        # A file that has grown repeats nothing, though a client may repeat itself across the bookmark.
-        if self.bookmarks.resumed and len(np.unique(seconds[known])) == 1:
-            known[:] = False
-        return known
-
-    def _learned_live(self, table: pl.DataFrame) -> Mask:
-        seconds, served = seconds_of(table), self._history.served
-        if not (inside := served.overlaps(seconds)).any():
-            return inside
-        # The proxy saw this log's client, the one that it forwarded for, or only a front end.
-        clients = table["client"], real_client(table, 1), table["client"].clear(table.height)
-        senders = (live_senders(client, table["agent"]) for client in clients)
-        return max(
-            (served.known(RequestKeys.of(seconds, table["url"], sender)) for sender in senders), key=np.sum
-        )
+    def _repeated(self, table: pl.DataFrame) -> Mask:
+        second, length = _times(table)
+        repeated = np.zeros(table.height, np.bool_)
+        if not self._counted.overlaps(second, second + length).any():
+            return repeated
+        # A proxy hands each request over once, so only a log can have brought it before.
+        counted = self._counted.from_proxy(False) if length.any() else self._counted
+        urls = row_keys(table["url"])
+        for sender in _senders_in(table):
+            requests = RequestKeys(second, length, urls, _sender_keys(table, sender))
+            known = counted.known(requests)
+            # A file that has grown repeats nothing, though a client may repeat itself across the bookmark.
+            if self.bookmarks.resumed and not length.any() and len(np.unique(second[known])) == 1:
+                known = counted.from_proxy(True).known(requests)
+            self._by_agent |= sender == "agent" and known.sum() > repeated.sum()
+            repeated |= known
+        return repeated
 
     def _without(self, table: pl.DataFrame, repeated: Mask) -> pl.DataFrame:
         if not repeated.any():
@@ -90,9 +95,41 @@ class RepeatFilter:
         return table.filter(~repeated)
 
 
-def seconds_of(table: pl.DataFrame) -> Seconds:
-    return table["time"].dt.epoch("s").to_numpy()
-
-
 def requests_of(table: pl.DataFrame) -> RequestKeys:
-    return RequestKeys.of(seconds_of(table), table["url"], table["client"])
+    """What the fingerprints of these requests are made from."""
+    return RequestKeys(*_times(table), row_keys(table["url"]), _best_sender_keys(table))
+
+
+def _is_timed(table: pl.DataFrame) -> bool:
+    return table["time"].count() == table.height > 0
+
+
+def _times(table: pl.DataFrame) -> tuple[Seconds, NDArray[np.uint8]]:
+    """The first second at which a log may date each request, and how many seconds later it also may."""
+    second = table["time"].dt.epoch("s").to_numpy()
+    if table["cache_status"][0] != FROM_PROXY:
+        return second, np.zeros(len(second), np.uint8)
+    began = table["time"].dt.epoch("us") / 1e6 - table["duration"].fill_null(0)
+    first = np.maximum(began.to_numpy().astype(np.int64) - _EARLIER_SECONDS, second + _LATER_SECONDS - 255)
+    return first, (second + _LATER_SECONDS - first).astype(np.uint8)
+
+
+def _senders_in(table: pl.DataFrame) -> list[Sender]:
+    return ["client", "forwarded", "agent"] if table["forwarded_for"].count() else ["client", "agent"]
+
+
+def _sender_keys(table: pl.DataFrame, sender: Sender) -> Keys:
+    if sender != "agent":
+        return row_keys(table["client"] if sender == "client" else real_client(table, 1))
+    agents = encode(table["agent"])
+    return stable_keys(agents.values.cast(pl.String).str.head(_AGENT_LENGTH))[agents.ids]
+
+
+def _best_sender_keys(table: pl.DataFrame) -> Keys:
+    """By the visitor's address; or by the agent, where a few private addresses of front ends hide that."""
+    clients = encode(real_client(table, 1))
+    keys = stable_keys(clients.values)[clients.ids]
+    hidden = clients.values.cast(pl.String).str.contains(PRIVATE).fill_null(True).to_numpy()[clients.ids]
+    if hidden.any() and table["agent"].filter(hidden).n_unique() >= len(np.unique(keys[hidden])):
+        return np.where(hidden, _sender_keys(table, "agent"), keys)
+    return keys

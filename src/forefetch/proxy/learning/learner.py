@@ -1,34 +1,43 @@
 """The model's side of the proxy: the live pipeline and the model's file. It runs in a process of its own."""
 
+import gc
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from forefetch.browser.published import PublishedRules
 from forefetch.browser.serving import rules_to_serve
 from forefetch.cache.core.runner import guesses_wanted
 from forefetch.cache.policies.registry import policy_named
+from forefetch.errors import ForefetchError
 from forefetch.live.batch import RequestBatch
-from forefetch.live.checkpoint import Checkpoint
-from forefetch.live.pipeline import LivePipeline
+from forefetch.live.checkpoint import Checkpoint, UnsavedRequests
+from forefetch.live.pipeline import COUNTS_PER_URL, LivePipeline
 from forefetch.live.results import JudgedForecast
 from forefetch.predict.model import Model
 from forefetch.proxy.settings import ProxySettings
+from forefetch.traffic.clock import DAY
+from forefetch.traffic.visits import IDLE_SECONDS
+from forefetch.training.memory import return_freed_memory
+from forefetch.training.run import train
 
 _LAST_SAVE_SECONDS = 60  # systemd kills a service 90 s after asking it to stop
+_TRAINING_MEMORY = "425MB"  # training reckons 400 MB of it for libraries, which are loaded already
 
 
 class ProxyLearner:
     """The proxy calls one method at a time. Whatever they take, return or raise must be picklable."""
 
-    _pipeline: LivePipeline
-
     def __init__(self, settings: ProxySettings) -> None:
         self._settings = settings
         self._checkpoint = Checkpoint(settings.model) if settings.model else None
         self._model = Model()
-        self._unsaved = False
+        self._unsaved, self._has_people = UnsavedRequests(), False
+        self._pipeline: LivePipeline | None = None  # from `begin` until a save
+        self._is_replaced = False  # a save found another's model in the file
 
     def open(self) -> None:
         """Load the model, or create its file. Raises ForefetchError if neither can be done."""
@@ -42,7 +51,6 @@ class ProxyLearner:
     def begin(self) -> None:
         """Start learning from the loaded model. The first time, this may have to compile."""
         settings, policy = self._settings, policy_named(self._settings.policy)
-        self._unsaved = False
         self._pipeline = LivePipeline(
             self._model,
             policy.predictor,
@@ -50,7 +58,6 @@ class ProxyLearner:
             safety=settings.safety,
             purpose=policy.purpose,
             keep_bots=settings.keep_bots,
-            snapshots=settings.saves_model(),
             max_urls=settings.max_urls,
             max_visitors=settings.max_visitors,
         )
@@ -60,13 +67,15 @@ class ProxyLearner:
 
         After a personal request no page is guessed, since that visitor would not be given it.
         """
+        assert self._pipeline
         self._pipeline.note_failed_fetches(failed)
         *columns, durations = zip(*rows, strict=True)
         batch = RequestBatch._make([*columns, [None] * len(columns[0])])  # `personal` stands for `user`
         judged = self._pipeline.observe(batch)
         if self._checkpoint and self._settings.saves_model():
-            self._checkpoint.note(batch, durations)
-            self._unsaved |= judged.people > 0
+            rows_kept = self._pipeline.storable_rows(batch)
+            self._unsaved.add(batch.rows(rows_kept), [durations[row] for row in rows_kept])
+            self._has_people |= judged.people > 0
         if any(batch.personal):
             items = judged.forecast.item
             items[
@@ -74,29 +83,92 @@ class ProxyLearner:
             ] = -1
         return judged
 
-    def save(self) -> bool:
-        """Whether anything new was written. What was not is tried again next time."""
-        if not (self._checkpoint and self._unsaved):
+    def is_save_due(self) -> bool:
+        """Whether to save now, before the usual time: to keep up, or before switching to a new model."""
+        return bool(self._checkpoint and (self._checkpoint.has_news() or self._unsaved.is_half_full()))
+
+    def save(self, patience: float = 0) -> bool:
+        """Have training add the unsaved requests to the model's file, and say whether it did.
+
+        It waits `patience` seconds for another writer. What is not saved is tried again next time.
+        Call `adopt_replacement` next, even after an error.
+        """
+        if not (self._checkpoint and self._has_people and self._checkpoint.is_writable(patience)):
             return False
-        self._unsaved = not self._checkpoint.save(self._pipeline.snapshot())
-        return not self._unsaved
+        if self._checkpoint.has_news():  # for its limits and its half-life
+            self._model, self._is_replaced = self._checkpoint.load(), True
+        live_hosts = self._pipeline.profile.own_hosts if self._pipeline else ()
+        self._drop_pipeline()  # it need not fit in memory beside training
+        settings, model = self._settings, self._model
+        while self._unsaved:
+            requests = _on_the_models_host(self._unsaved.oldest(), model, live_hosts)
+            model = train(
+                requests,
+                self._checkpoint.path,
+                update=_after_downtime(model, requests) or True,
+                memory=_TRAINING_MEMORY,
+                half_life=model.history.half_life or "off",
+                keep_bots=settings.keep_bots,
+                max_urls=max(settings.max_urls, model.facts.frame.height),
+                max_counts=max(COUNTS_PER_URL * settings.max_urls, _longest_table(model)),
+                max_age=settings.safety.max_age,
+                deny=settings.safety.deny,
+            )
+            self._unsaved.drop_oldest()
+        self._has_people = False
+        return True
 
     def finish(self) -> bool:
         """The last save, which waits for an update that is under way and adds to its model."""
-        if not (self._checkpoint and self._unsaved):
-            return False
-        with self._checkpoint.turn(_LAST_SAVE_SECONDS):
-            self.adopt_replacement()
-            return self.save()
+        saved = self.save(_LAST_SAVE_SECONDS)
+        if self._has_people:
+            raise ForefetchError(f"Cannot write {self._settings.model}: it is damaged, or still in use.")
+        return saved
 
     def adopt_replacement(self) -> bool:
-        """Switch to a model that someone else has written to the file, if there is one."""
-        if not (self._checkpoint and self._checkpoint.has_news()):
+        """Start again from the file, after a save or if someone else has replaced it. Items get new ids."""
+        has_saved = self._pipeline is None
+        if not (self._checkpoint and (has_saved or self._checkpoint.has_news())):
             return False
-        self._model = self._checkpoint.load()
-        del self._pipeline  # two of them need not fit in memory
+        try:
+            self._model = self._checkpoint.load()
+        except ForefetchError:
+            if not has_saved:
+                raise
+        self._drop_pipeline()  # two of them need not fit in memory
         self.begin()
-        for batch in self._checkpoint.unsaved():
-            self._unsaved |= self._pipeline.learn(batch) > 0
-        logging.getLogger("forefetch").info("Switched to the new model at %s.", self._checkpoint.path)
+        if self._is_replaced or not has_saved:
+            logging.getLogger("forefetch").info("Switched to the new model at %s.", self._checkpoint.path)
+        self._is_replaced = False
         return True
+
+    def _drop_pipeline(self) -> None:
+        self._pipeline = None
+        gc.collect()  # its parts refer to each other
+        return_freed_memory()
+
+
+def _on_the_models_host(requests: pl.DataFrame, model: Model, live_hosts: tuple[str, ...]) -> pl.DataFrame:
+    """Requests for a host that the proxy took for the model's site, as on a staging server, count for it."""
+    profile, host = model.history.profile, pl.col("host")
+    if profile.absolute_urls or not profile.sites:
+        return requests
+    return requests.with_columns(host.replace(list({*live_hosts} - {*profile.own_hosts}), profile.sites[0]))
+
+
+def _after_downtime(model: Model, requests: pl.DataFrame) -> Model | None:
+    """If the requests begin over a day after the model's end, the model with its clock set to skip that gap.
+
+    Otherwise a proxy that starts from last quarter's model would age it away in its first minutes.
+    """
+    clock, first = model.clock(), float(requests["time"].dt.epoch("s")[0])
+    if not clock.end or first - clock.lag - clock.end <= DAY:
+        return None
+    lag = first - clock.end - 2 * IDLE_SECONDS  # what is left of the gap still ends visits
+    return replace(model, history=replace(model.history, lag=lag, lag_since=first))
+
+
+def _longest_table(model: Model) -> int:
+    """A save must not cut down a model that was trained with higher limits than the proxy's."""
+    tables = (model.sequences.objects, model.sequences.pages, model.clicks.links, model.habits.frame)
+    return max(*map(len, tables), 10 * model.variables.frame.height)

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+import math
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from time import monotonic, thread_time
 from typing import Any
 
@@ -29,6 +30,14 @@ FILE_CHECK_SECONDS = 1
 FIRST_RESTART_SECONDS, LONGEST_RESTART_SECONDS = 2, 600  # doubling, since each start may take much memory
 
 _log = logging.getLogger("forefetch")
+
+
+@contextmanager
+def _warning_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except ForefetchError as error:
+        _log.warning("%s", error)
 
 
 class Learning:
@@ -111,23 +120,22 @@ class Learning:
         await self._save("finish")
 
     async def _learn_until_stopped(self) -> None:
-        save_every = seconds(self._settings.save_every)
+        save_every = seconds(self._settings.save_every) or math.inf
         next_save, next_check = monotonic() + save_every, monotonic() + FILE_CHECK_SECONDS
         while self._rows or not self._stopping:
             await self._learn_some()
             if self.save_wanted and len(self._rows) < MAX_BATCH:
-                self.save_wanted, next_save, next_check = False, 0.0, 0.0
-            try:
-                if self._settings.model and monotonic() >= next_check:
-                    next_check = monotonic() + FILE_CHECK_SECONDS
-                    await self._adopt_replacement()
-                if self._settings.saves_model() and monotonic() >= next_save:
-                    try:
-                        await self._save()
-                    finally:  # counted from its end, so that slow saves still leave time to learn
-                        next_save = monotonic() + save_every
-            except ForefetchError as error:
-                _log.warning("%s", error)
+                self.save_wanted, next_check = False, 0.0
+                next_save = 0.0 if self._settings.saves_model() else next_save
+            if not self._settings.model or monotonic() < min(next_check, next_save):
+                continue
+            if self._settings.saves_model() and (monotonic() >= next_save or await self._call("is_save_due")):
+                with _warning_on_failure():
+                    await self._save()
+                next_save = monotonic() + save_every  # from its end, so slow saves leave time to learn
+            with _warning_on_failure():
+                await self._adopt_replacement()
+            next_check = monotonic() + FILE_CHECK_SECONDS
 
     async def _learn_some(self) -> None:
         if not self._rows:

@@ -3,7 +3,6 @@
 `multiprocessing` would run the caller's main module again, and start a third process to track resources.
 """
 
-import ctypes
 import logging
 import os
 import pickle
@@ -91,6 +90,7 @@ def _answer_calls() -> None:
         os.nice(NICENESS)  # first, so that the libraries' threads inherit it
 
     from forefetch.proxy.learning.learner import ProxyLearner
+    from forefetch.training.memory import return_freed_memory
 
     learner = ProxyLearner(pickle.load(calls))
     while True:
@@ -100,7 +100,7 @@ def _answer_calls() -> None:
         answers.flush()
         messages.waiting.clear()
         if method in _RETURNING_MUCH and result is not False:
-            _return_freed_memory()
+            return_freed_memory()
 
 
 def _outcome(method: Any, arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
@@ -110,12 +110,6 @@ def _outcome(method: Any, arguments: tuple[Any, ...]) -> tuple[Any, Exception | 
         return None, error
     except Exception:
         return None, RuntimeError(traceback.format_exc())
-
-
-def _return_freed_memory() -> None:
-    """glibc keeps it otherwise."""
-    with suppress(AttributeError, OSError, TypeError):
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from forefetch.arrays import grown
 from forefetch.traffic.encoding.keys import stable_key, stable_keys
-from forefetch.traffic.facts import UrlFacts, records_of
+from forefetch.traffic.facts import UrlFacts, records_of, shows_harm
 from forefetch.traffic.kinds import is_page
 from forefetch.traffic.routes.patterns import example_of
 from forefetch.traffic.safety.response_rules import (
@@ -54,6 +54,18 @@ class OnlineSafetyFilter:
         self._entries["url"][ids] = urls
         self._entries["content_type"][ids] = content_types
         self._context.forget(ids)
+
+    def release(self, items: ArrayLike) -> None:
+        """Forget these URLs. Their evidence still counts for their routes, as when training prunes."""
+        ids = np.asarray(items, np.int64)
+        self._tail = self._facts_of(ids).pruned(0).tail
+        self.name(ids, [""] * len(ids))
+
+    def shows_harm(self, items: ArrayLike) -> NDArray[np.bool_]:
+        """Whether the responses to each item show that it is private, or that it acts."""
+        ids = np.asarray(items, np.int64)
+        evidence = pl.from_numpy(self._records[ids]).hstack(self._urls(ids))
+        return evidence.select(shows_harm()).to_series().to_numpy()
 
     def seed(self, items: ArrayLike, facts: UrlFacts) -> None:
         """Start these ids from the rows of a model's `facts.frame`."""
@@ -116,13 +128,16 @@ class OnlineSafetyFilter:
     def age(self, factor: float) -> None:
         for name in SUMS:
             self._records[name] *= factor
+        self._tail = replace(UrlFacts.merge([]), tail=self._tail).aged(factor).tail
 
     def sizes(self, items: ArrayLike) -> NDArray[np.int64]:
         """The largest size seen for each item."""
         return self._records["size"][np.asarray(items, np.int64)].astype(np.int64)
 
     def facts(self) -> UrlFacts:
-        named = np.flatnonzero(self._entries["url"] != 0)
+        return self._facts_of(np.flatnonzero(self._entries["url"] != 0))
+
+    def _facts_of(self, named: NDArray[np.int64]) -> UrlFacts:
         texts = {name: self._entries[name][named].tolist() for name in ("url", "content_type")}
         urls = pl.DataFrame(texts, schema=dict.fromkeys(texts, pl.String))
         urls = urls.with_columns(key=stable_keys(urls["url"]), is_page=is_page(*map(pl.col, texts)))
