@@ -20,9 +20,8 @@ from benchmarks.big_log import copies
 from benchmarks.timing import FOREFETCH, argument_parser, measure, print_table, print_timings
 from forefetch.cache.live import LiveCache
 from forefetch.cache.settings import Origin, PolicySettings, capacity_of
-from forefetch.cache.simulator.policy_specs import specs_of
 from forefetch.cache.simulator.simulation import Grid
-from forefetch.cache.simulator.sweep import Run, Sweep
+from forefetch.cache.simulator.sweep import Run, Sweep, specs_of
 from forefetch.cache.simulator.trace import Trace
 from forefetch.predict.training_data import TrainingPart
 from forefetch.traffic.prepare import prepare

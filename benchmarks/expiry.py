@@ -5,9 +5,8 @@ from pathlib import Path
 
 from benchmarks.timing import argument_parser, print_table
 from forefetch.cache.settings import Origin, PolicySettings, capacity_of
-from forefetch.cache.simulator.policy_specs import specs_of
 from forefetch.cache.simulator.replay import Score
-from forefetch.cache.simulator.sweep import Run, Sweep
+from forefetch.cache.simulator.sweep import Run, Sweep, specs_of
 from forefetch.predict.training_data import TrainingPart
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.split import split

@@ -21,8 +21,7 @@ from yarl import URL
 
 import forefetch
 from benchmarks.timing import FOREFETCH, argument_parser, print_table
-from forefetch.cache.simulator.policy_specs import specs_of
-from forefetch.cache.simulator.sweep import Run, Sweep
+from forefetch.cache.simulator.sweep import Run, Sweep, specs_of
 from forefetch.predict.training_data import TrainingPart
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.split import split

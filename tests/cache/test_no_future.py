@@ -6,8 +6,7 @@ import pytest
 from forefetch.cache.core.state import PREFETCHED, REFRESHED
 from forefetch.cache.policies.registry import POLICIES, SIMULATED
 from forefetch.cache.settings import Origin, PolicySettings
-from forefetch.cache.simulator.policy_specs import specs_of
-from forefetch.cache.simulator.sweep import Run, Sweep
+from forefetch.cache.simulator.sweep import Run, Sweep, specs_of
 from forefetch.predict.training_data import TrainingPart
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.split import split

@@ -14,7 +14,7 @@ from forefetch.files import PathLike
 from forefetch.options import Objects, SafetyOption, SplitOptions
 
 if TYPE_CHECKING:
-    from forefetch.cache.simulator.policy_specs import Policies, Sizes
+    from forefetch.cache.simulator.sweep import Policies, Sizes
     from forefetch.predict.custom import PlainPredictor
 
 GOALS = ("hits", "bytes", "latency")

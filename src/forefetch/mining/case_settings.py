@@ -21,11 +21,8 @@ class CaseSettings(CaseOptions):
 
     def lengths(self) -> tuple[int, int]:
         ends = str(self.length).split("-")
-        if (
-            len(ends) > 2
-            or not all(map(str.isdecimal, ends))
-            or not 1 <= int(ends[0]) <= int(ends[-1]) <= MAX_LENGTH
-        ):
+        is_range = len(ends) <= 2 and all(map(str.isdecimal, ends))
+        if not (is_range and 1 <= int(ends[0]) <= int(ends[-1]) <= MAX_LENGTH):
             raise UsageError(
                 f"A length is from 1 to {MAX_LENGTH}, or a range such as 1-5, not {self.length!r}."
             )

@@ -10,10 +10,9 @@ import polars as pl
 from forefetch.cache.core.runner import Runner
 from forefetch.cache.policies.registry import SIMULATED
 from forefetch.cache.settings import MAX_CAPACITY, Origin, PolicySettings, capacity_of
-from forefetch.cache.simulator.policy_specs import specs_of
 from forefetch.cache.simulator.replay import Replay
 from forefetch.cache.simulator.simulation import Grid, Simulation
-from forefetch.cache.simulator.sweep import Run, Sweep
+from forefetch.cache.simulator.sweep import Run, Sweep, specs_of
 from forefetch.errors import ForefetchError
 from forefetch.predict.evaluation import Evaluation, score
 from forefetch.predict.training_data import TrainingPart

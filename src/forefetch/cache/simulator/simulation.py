@@ -7,9 +7,8 @@ from dataclasses import asdict, dataclass
 import polars as pl
 
 from forefetch.cache.settings import Origin, PolicySettings, SimulateOptions, capacity_of
-from forefetch.cache.simulator.policy_specs import Policies, PolicySpec, Sizes, sizes_of, specs_of
 from forefetch.cache.simulator.replay import Score
-from forefetch.cache.simulator.sweep import Run, Sweep
+from forefetch.cache.simulator.sweep import Policies, PolicySpec, Run, Sizes, Sweep, sizes_of, specs_of
 from forefetch.cache.simulator.trace import check_trace_output
 from forefetch.calls import taking
 from forefetch.errors import ForefetchError
