@@ -14,8 +14,7 @@ from forefetch.cache.settings import Origin, PolicySettings
 from forefetch.cache.simulator.replay import Replay
 from forefetch.cache.simulator.trace import Trace
 from forefetch.logs.table import SCHEMA
-from forefetch.mining.events import NEW_VISITOR, SAME_VISIT, Events
-from forefetch.mining.forecast import Forecast
+from forefetch.mining.events import NEW_VISITOR, SAME_VISIT, Events, Forecast
 
 START = datetime(2025, 1, 6, tzinfo=UTC)
 AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:135.0) Gecko/20100101 Firefox/135.0"

@@ -9,8 +9,7 @@ from forefetch.habit_rules.online import END
 from forefetch.habit_rules.predictor import HabitsPredictor
 from forefetch.habit_rules.settings import DEFAULTS
 from forefetch.habit_rules.windows import cut_windows
-from forefetch.mining.events import NEW_VISITOR
-from forefetch.mining.forecast import FALLBACK
+from forefetch.mining.events import FALLBACK, NEW_VISITOR
 from tests.habit_rules.histories import (
     any_settings,
     assert_same_sets,

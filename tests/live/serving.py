@@ -6,7 +6,7 @@ import polars as pl
 
 import forefetch
 from forefetch.live.batch import RequestBatch
-from forefetch.mining.sequences import SequenceCounts
+from forefetch.mining.sequences import SequenceCounts, frame_of
 from forefetch.proxy.learning.learner import ProxyLearner
 from forefetch.proxy.settings import ProxySettings
 from tests.training.models import saved
@@ -46,6 +46,6 @@ def learned(pipeline):
     counts = predictor.learner.stored.counts
     return forefetch.Model(
         facts=replace(facts, frame=facts.frame.with_columns(is_page=pl.col("key").is_in(pages))),
-        sequences=SequenceCounts(objects=SequenceCounts.of(counts, counts).objects),
+        sequences=SequenceCounts(objects=frame_of(counts.table, counts.traits)),
         variables=predictor._variables._counts().pruned(10**9),
     )

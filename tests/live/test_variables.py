@@ -2,7 +2,7 @@ from polars.testing import assert_frame_equal
 
 import forefetch
 from forefetch.live.pipeline import LivePipeline
-from forefetch.mining.forecast import MADE_UP
+from forefetch.mining.events import MADE_UP
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict.variables.predictor import MOST_FAILURES
 from forefetch.traffic.prepare import prepare

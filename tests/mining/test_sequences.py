@@ -7,8 +7,7 @@ from polars.testing import assert_frame_equal
 from forefetch.mining.counter import NgramCounts, pooled_weights
 from forefetch.mining.row_sums import SCHEMA, pair_keys, summed
 from forefetch.mining.sequences import SequenceCounts, frame_of
-from forefetch.mining.stream import by_visitor, events_of
-from forefetch.mining.url_traits import traits_of
+from forefetch.mining.stream import by_visitor, events_of, traits_of
 from forefetch.traffic.prepare import prepare
 from tests.predict.visits import table
 

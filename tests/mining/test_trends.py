@@ -8,10 +8,8 @@ from polars.testing import assert_frame_equal
 import forefetch
 from forefetch.mining import trends as trends_module
 from forefetch.mining.count_table import TOTAL
-from forefetch.mining.stream import events_of
-from forefetch.mining.trend_counts import TrendCounts
-from forefetch.mining.trends import HALF_LIVES, SLOW_LINKS, Trends, level_of
-from forefetch.mining.url_traits import traits_of
+from forefetch.mining.stream import events_of, traits_of
+from forefetch.mining.trends import HALF_LIVES, SLOW_LINKS, TrendCounts, Trends, level_of
 from forefetch.traffic.prepare import prepare
 from tests.predict.visits import START, table
 from tests.training.models import counted, updated

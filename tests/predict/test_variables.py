@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import forefetch
-from forefetch.mining.forecast import MADE_UP
+from forefetch.mining.events import MADE_UP
 from forefetch.mining.stream import events_of
 from forefetch.predict.predictors import make_predictor
 from forefetch.predict.training_data import TrainingPart

@@ -17,8 +17,7 @@ from forefetch.cache.live_plans import EntryIds, K, PendingDecisions, PrefetchPl
 from forefetch.cache.policies.forefetch.budget import give_opening_credit
 from forefetch.cache.policies.registry import Policy, policy_named
 from forefetch.cache.settings import PolicySettings
-from forefetch.mining.events import Events
-from forefetch.mining.forecast import MADE_UP, Forecast
+from forefetch.mining.events import MADE_UP, Events, Forecast
 
 MAX_WAITING_HITS = 1024
 USUAL_SECONDS = 0.1

@@ -21,8 +21,7 @@ from forefetch.habit_rules.online import (
     with_room,
 )
 from forefetch.habit_rules.settings import DEFAULTS, ROUNDING, HabitSettings
-from forefetch.mining.events import NEW_VISITOR, Events
-from forefetch.mining.forecast import Forecast
+from forefetch.mining.events import NEW_VISITOR, Events, Forecast
 
 OWN_HABIT = 1  # the basis of every guess
 _ONE = np.uint64(1)

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from forefetch.arrays import grown
 from forefetch.live.results import Link
 from forefetch.live.urls import LiveUrls
-from forefetch.mining.events import Events
-from forefetch.mining.forecast import Forecast
+from forefetch.mining.events import Events, Forecast
 from forefetch.traffic.encoding.dictionary import Ids
 from forefetch.traffic.safety.settings import Purpose
 

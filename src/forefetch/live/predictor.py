@@ -10,8 +10,7 @@ from forefetch.live.urls import LiveUrls
 from forefetch.live.variables import LiveVariables
 from forefetch.live.visitors import LiveVisitors
 from forefetch.mining.count_table import TOTAL, Rows, floor_for
-from forefetch.mining.events import NEW_VISIT, NEW_VISITOR, SAME_VISIT, Events
-from forefetch.mining.forecast import Forecast
+from forefetch.mining.events import NEW_VISIT, NEW_VISITOR, SAME_VISIT, Events, Forecast
 from forefetch.predict.blend.online_fitting import OnlineFitter
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.blend.reranker import Reranker

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from forefetch.mining.events import Events
-from forefetch.mining.forecast import Forecast
+from forefetch.mining.events import Events, Forecast
 
 
 class Link(NamedTuple):

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from forefetch.arrays import grown
 from forefetch.id_pool import IdPool
-from forefetch.mining.url_traits import TRAITS, traits_of
+from forefetch.mining.stream import TRAITS, traits_of
 from forefetch.mining.variable_cases.url_texts import UrlTexts
 from forefetch.traffic.access import is_open_to_all
 from forefetch.traffic.encoding.dictionary import Ids, Mask

@@ -12,7 +12,7 @@ from forefetch.errors import UsageError
 from forefetch.mining.count_table import TOTAL, combine, queue
 from forefetch.mining.events import SAME_VISIT, Events
 from forefetch.mining.recent_requests import RecentRequests, item_at, time_at
-from forefetch.mining.url_traits import Traits
+from forefetch.mining.stream import Traits
 
 MAX_REQUESTS = 250
 

@@ -7,7 +7,7 @@ from forefetch.compiled import tight
 from forefetch.mining.cases import NEARBY_CASES, STRINGS, describe, seed_of
 from forefetch.mining.count_table import combine
 from forefetch.mining.recent_requests import RecentRequests, item_at
-from forefetch.mining.url_traits import Traits
+from forefetch.mining.stream import Traits
 
 # Kinds 1 to 5 are the strings of that length.
 SKIP = 6  # the request before the last

@@ -14,7 +14,7 @@ from forefetch.mining.contexts import ANY_KEY, KINDS, LINK, REPEAT_KEY, SKIP, ne
 from forefetch.mining.count_table import ADDITION, BATCH, TOTAL, CountTable, Rows, combine, queue
 from forefetch.mining.events import SAME_VISIT, Events
 from forefetch.mining.recent_requests import RecentRequests, advance
-from forefetch.mining.url_traits import Traits
+from forefetch.mining.stream import Traits
 
 MAX_CASES = 50_000_000  # before thresholds; sets and long windows multiply them
 # By how many other pages lie between two. They are binary fractions, so that sums are exact in any order.

@@ -1,11 +1,13 @@
-"""Requests as compiled code takes them, from a log or from live traffic."""
+"""What a predictor takes and gives: a batch of requests as compiled code takes them, and a forecast."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 SAME_VISIT, NEW_VISIT, NEW_VISITOR = 0, 1, 2
+# Two bases of a guess: the paper's default case, and a case with variables, whose URL may be a new one.
+FALLBACK, MADE_UP = 0, 127
 
 
 class Events(NamedTuple):
@@ -21,3 +23,30 @@ class Events(NamedTuple):
 
     def rows(self, which: slice | NDArray[np.bool_] | NDArray[np.int64]) -> "Events":
         return Events(*(column[which] for column in self))  # type: ignore[arg-type]
+
+
+class Forecast(NamedTuple):
+    """Row i holds the guesses made after event i, best next request first, padded with item -1.
+
+    A row replaces the earlier rows of the same slot.
+    """
+
+    item: NDArray[np.int32]
+    next: NDArray[np.float32]  # chance of being the visit's next request
+    soon: NDArray[np.float32]  # chance of being among its next few; for cases, the summed confidence W
+    ahead: NDArray[np.float32]  # chance of coming soon, and late enough for a prefetch to arrive
+    basis: NDArray[np.int8]  # the kind of context behind the guess, FALLBACK or MADE_UP
+
+    @staticmethod
+    def empty(rows: int, width: int) -> "Forecast":
+        shape = (rows, width)
+        chances = (np.zeros(shape, np.float32) for _ in range(3))
+        return Forecast(np.full(shape, -1, np.int32), *chances, np.zeros(shape, np.int8))  # type: ignore[call-arg,arg-type]
+
+
+class Predictor(Protocol):
+    """Follows visitors through batches of events, and keeps their state between batches."""
+
+    def observe(self, events: Events, width: int) -> Forecast:
+        """Take the next events, and give up to `width` guesses after each, using nothing that follows it."""
+        ...

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from forefetch.compiled import Record, as_int, tight, tight_kernel
 from forefetch.mining.count_table import combine
 from forefetch.mining.events import NEW_VISITOR, SAME_VISIT, Events
-from forefetch.mining.url_traits import Traits
+from forefetch.mining.stream import Traits
 
 DEPTH = 64
 PAGES = 8

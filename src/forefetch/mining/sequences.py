@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from forefetch.mining.count_table import TOTAL, CountTable, Rows, floor_for
 from forefetch.mining.counter import NgramCounts, pooled_weights
 from forefetch.mining.row_sums import SCHEMA, RowSums, summed
-from forefetch.mining.stream import by_visitor, events_of, mined_requests, weights_of
-from forefetch.mining.url_traits import Traits, traits_of
+from forefetch.mining.stream import Traits, by_visitor, events_of, mined_requests, traits_of, weights_of
 from forefetch.traffic.dataset import Objects, Traffic
 
 _ROWS_PER_REQUEST = 4  # a first guess
@@ -44,11 +43,6 @@ class SequenceCounts:
             return
         streams = (_counted(stream, traits, max_rows) for stream in (traffic, pages))
         yield from starmap(cls, zip_longest(*streams, fillvalue=SCHEMA.to_frame()))
-
-    @classmethod
-    def of(cls, objects: NgramCounts, pages: NgramCounts) -> Self:
-        frames = frame_of(objects.table, objects.traits), frame_of(pages.table, pages.traits)
-        return cls(*frames, objects.floor, pages.floor)
 
     @classmethod
     def merge(cls, parts: Iterable[Self]) -> Self:

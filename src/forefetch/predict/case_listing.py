@@ -17,8 +17,7 @@ from forefetch.mining.count_table import TOTAL, Counts, find
 from forefetch.mining.counter import NgramCounts
 from forefetch.mining.events import Events
 from forefetch.mining.recent_requests import RecentRequests, advance
-from forefetch.mining.stream import by_visitor, events_of, without_crawlers
-from forefetch.mining.url_traits import Traits, named, traits_of
+from forefetch.mining.stream import Traits, by_visitor, events_of, named, traits_of, without_crawlers
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.options import CaseListOptions, CaseOptions
 from forefetch.traffic.dataset import Traffic

@@ -7,8 +7,7 @@ from typing import Protocol
 import polars as pl
 
 from forefetch.errors import UsageError
-from forefetch.mining.events import SAME_VISIT, Events
-from forefetch.mining.forecast import Forecast
+from forefetch.mining.events import SAME_VISIT, Events, Forecast
 from forefetch.predict.training_data import TrainingPart
 
 

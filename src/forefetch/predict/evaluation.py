@@ -13,10 +13,8 @@ from forefetch.errors import ForefetchError
 from forefetch.logs.reading import LogInput
 from forefetch.mining.case_settings import CaseSettings
 from forefetch.mining.cases import arrivals
-from forefetch.mining.events import SAME_VISIT, Events
-from forefetch.mining.forecast import FALLBACK, Predictor
-from forefetch.mining.stream import by_visitor, events_of
-from forefetch.mining.url_traits import named
+from forefetch.mining.events import FALLBACK, SAME_VISIT, Events, Predictor
+from forefetch.mining.stream import by_visitor, events_of, named
 from forefetch.mining.variable_cases.counts import visitor_keys
 from forefetch.options import CaseOptions, EvaluateOptions
 from forefetch.predict.blend.online_fitting import OnlineFitter

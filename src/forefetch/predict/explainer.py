@@ -10,11 +10,10 @@ import polars as pl
 from forefetch.errors import UsageError
 from forefetch.mining import contexts
 from forefetch.mining.count_table import TOP_K
-from forefetch.mining.forecast import FALLBACK, MADE_UP, Predictor
+from forefetch.mining.events import FALLBACK, MADE_UP, Predictor
 from forefetch.mining.sequences import SequenceCounts
-from forefetch.mining.stream import events_of
-from forefetch.mining.trend_counts import TrendCounts
-from forefetch.mining.url_traits import traits_of
+from forefetch.mining.stream import events_of, traits_of
+from forefetch.mining.trends import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.mining.variable_cases.url_texts import UrlTexts
 from forefetch.predict.blend import candidates

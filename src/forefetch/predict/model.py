@@ -11,7 +11,7 @@ import polars as pl
 from forefetch.calls import checked
 from forefetch.habit_rules.counts import HabitCounts
 from forefetch.mining.sequences import SequenceCounts
-from forefetch.mining.trend_counts import TrendCounts
+from forefetch.mining.trends import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict import archive
 from forefetch.predict.blend.reranker import shipped_weights

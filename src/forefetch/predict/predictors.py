@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from forefetch.errors import UsageError
-from forefetch.mining.events import Events
-from forefetch.mining.forecast import Forecast, Predictor
+from forefetch.mining.events import Events, Forecast, Predictor
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.custom import CustomPredictor, PlainPredictor
 from forefetch.predict.reasoner import (

@@ -10,10 +10,9 @@ from forefetch.mining.cases import CaseShape, describe, problem_buffer
 from forefetch.mining.contexts import ANY, ANY_KEY
 from forefetch.mining.count_table import TOP_K, Counts, find
 from forefetch.mining.counter import NgramCounts
-from forefetch.mining.events import Events
-from forefetch.mining.forecast import FALLBACK, Forecast
+from forefetch.mining.events import FALLBACK, Events, Forecast
 from forefetch.mining.recent_requests import RecentRequests, advance
-from forefetch.mining.url_traits import Traits
+from forefetch.mining.stream import Traits
 
 LONGEST, CONFIDENT, UNION = 0, 1, 2
 

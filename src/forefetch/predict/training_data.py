@@ -9,9 +9,8 @@ from forefetch.habit_rules.predictor import HabitsPredictor
 from forefetch.mining.case_settings import CaseSettings
 from forefetch.mining.cases import STRINGS, CaseShape
 from forefetch.mining.counter import NgramCounts
-from forefetch.mining.stream import by_visitor, events_of, without_crawlers
+from forefetch.mining.stream import Traits, by_visitor, events_of, traits_of, without_crawlers
 from forefetch.mining.trends import Trends
-from forefetch.mining.url_traits import Traits, traits_of
 from forefetch.mining.variable_cases.counter import VariableCounter
 from forefetch.mining.variable_cases.counts import counter_of
 from forefetch.predict.blend.fitting import adapted, examples_of

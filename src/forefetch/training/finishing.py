@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from forefetch.mining.stream import without_crawlers
+from forefetch.mining.stream import traits_of, without_crawlers
 from forefetch.mining.trends import Trends
-from forefetch.mining.url_traits import traits_of
 from forefetch.predict.blend.fitting import SAMPLE_REQUESTS, adapted
 from forefetch.predict.model import Model
 from forefetch.traffic.dataset import Traffic

@@ -14,7 +14,7 @@ from forefetch.habit_rules.visitor_key import visitor_key
 from forefetch.logs.accounting import ParsedLog
 from forefetch.logs.parsing.refusals import EmptyLogError
 from forefetch.logs.reading import LogInput
-from forefetch.mining.trend_counts import TrendCounts
+from forefetch.mining.trends import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict.blend.fitting import SAMPLE_REQUESTS
 from forefetch.predict.history import UPDATED

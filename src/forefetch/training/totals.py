@@ -9,7 +9,7 @@ import polars as pl
 
 from forefetch.habit_rules.counts import HabitCounts
 from forefetch.mining.clicks import ClickCounts
-from forefetch.mining.trend_counts import TrendCounts
+from forefetch.mining.trends import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict.history import OPEN_VISITS
 from forefetch.traffic.clock import Clock

@@ -13,8 +13,7 @@ from forefetch.arrays import grown
 from forefetch.cache.core.engine import Evict, Requests, Step, evict_excess, lifetime_of, serve
 from forefetch.cache.core.state import HEAP, NONE, Cache, Records, struct
 from forefetch.compiled import Record, as_int, tight
-from forefetch.mining.events import Events
-from forefetch.mining.forecast import FALLBACK, Forecast
+from forefetch.mining.events import FALLBACK, Events, Forecast
 
 # Fainter guesses decide nothing, and without them sums of weights are exact in double precision.
 LEAST_CHANCE = 2.0**-8

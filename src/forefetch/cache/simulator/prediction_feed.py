@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from forefetch.cache.core.predictions import Predictions
 from forefetch.cache.core.state import NONE
 from forefetch.cache.simulator.replay import chunks
-from forefetch.mining.events import Events
-from forefetch.mining.forecast import MADE_UP, Forecast, Predictor
+from forefetch.mining.events import MADE_UP, Events, Forecast, Predictor
 from forefetch.mining.stream import events_of
 from forefetch.predict.variables.catalog import LogCatalog
 from forefetch.predict.variables.predictor import WithVariables

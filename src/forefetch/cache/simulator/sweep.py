@@ -23,10 +23,9 @@ from forefetch.cache.simulator.tuning import tune
 from forefetch.compiled import compiling_in_background
 from forefetch.errors import UsageError
 from forefetch.mining.counter import NgramCounts
-from forefetch.mining.events import Events
-from forefetch.mining.forecast import Forecast
+from forefetch.mining.events import Events, Forecast
+from forefetch.mining.stream import TRAITS
 from forefetch.mining.trends import Trends
-from forefetch.mining.url_traits import TRAITS
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.blend.reader import FeatureReader, fill_features
 from forefetch.predict.custom import PlainPredictor

@@ -10,7 +10,7 @@ from forefetch.mining.cases import STRINGS, problem_buffer
 from forefetch.mining.contexts import ANY, KINDS, NEIGHBOUR, all_contexts
 from forefetch.mining.count_table import TOP_K, Counts, find, home_of
 from forefetch.mining.recent_requests import DEPTH, RecentRequests, item_at, time_at
-from forefetch.mining.url_traits import Traits
+from forefetch.mining.stream import Traits
 
 # Further sources of candidates, which follow the kinds of context in a pool's columns.
 NEIGHBOUR_BEFORE = NEIGHBOUR + 1  # the neighbours of the page before the last

@@ -13,8 +13,8 @@ from forefetch.compiled import Record, as_int, tight
 from forefetch.mining.contexts import ANY, ANY_KEY, KINDS, LINK, LINK_BEFORE, NEARBY, NEIGHBOUR, PAGE
 from forefetch.mining.count_table import Counts, find
 from forefetch.mining.recent_requests import RecentRequests, item_at, time_at
+from forefetch.mining.stream import Traits
 from forefetch.mining.trends import LEVELS, TRENDING_PAGES, TrendArrays, growth, trend_key
-from forefetch.mining.url_traits import Traits
 from forefetch.predict.blend.candidates import (
     AGREEMENT,
     FAST_LINK,

@@ -13,8 +13,8 @@ from forefetch.compiled import Record, as_int, read_ahead, tight
 from forefetch.mining.contexts import ANY, ANY_KEY, NEIGHBOUR, TEMPLATE, neighbour_key
 from forefetch.mining.count_table import Counts, find, home_of
 from forefetch.mining.recent_requests import PAGES
+from forefetch.mining.stream import Traits
 from forefetch.mining.trends import FAST_LINKS, SLOW_LINKS, TRENDING_PAGES, trend_key
-from forefetch.mining.url_traits import Traits
 from forefetch.predict.blend.candidates import (
     AGREEMENT,
     FAST_LINK,

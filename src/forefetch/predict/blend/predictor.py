@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from forefetch.compiled import tight_kernel
 from forefetch.mining.counter import NgramCounts
-from forefetch.mining.events import Events
-from forefetch.mining.forecast import Forecast
+from forefetch.mining.events import Events, Forecast
 from forefetch.mining.trends import Trends
 from forefetch.predict.blend.candidates import strongest_context
 from forefetch.predict.blend.features import SHORTLIST

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from forefetch.arrays import grown
 from forefetch.compiled import Record, as_int, inner, tight, tight_kernel
-from forefetch.mining.events import SAME_VISIT, Events
-from forefetch.mining.forecast import MADE_UP, Forecast
+from forefetch.mining.events import MADE_UP, SAME_VISIT, Events, Forecast
 from forefetch.mining.variable_cases.counter import WINDOW, VariableCounter
 from forefetch.mining.variable_cases.counts import PROPOSAL, propose
 from forefetch.predict.blend.predictor import Blend
