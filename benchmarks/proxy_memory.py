@@ -1,6 +1,6 @@
 """The memory of `forefetch serve`, with both its processes, under a flood of distinct URLs and visitors.
 
-The flood waits for the learner, so the count is of what the model has learned. It is saved every 20 seconds.
+The flood waits for the learner, so the count is of what the model has learned. It is saved every 10 seconds.
 PSS includes the mapped code of LLVM and Polars, which the kernel can drop and other processes share.
 """
 
@@ -13,10 +13,10 @@ CACHE_BYTES = 64_000_000
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--urls", type=int, default=1_000_000)
+    parser.add_argument("--urls", type=int, default=300_000, help="how many distinct URLs to learn")
     wanted, learned, rows = parser.parse_args().urls, 0, []
     with serving_origin() as origin:
-        options = ("--model", origin.folder / "site.ff", "--save-every", "20s")
+        options = ("--model", origin.folder / "site.ff", "--save-every", "10s")
         with (
             peers.ours(origin.url, CACHE_BYTES, *options) as proxy,
             peers.watching_memory(proxy.process.pid, "Pss") as whole,
