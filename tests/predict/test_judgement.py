@@ -10,17 +10,16 @@ import forefetch
 from forefetch import SafetyRules
 from forefetch.predict.blend import fitting
 from forefetch.traffic.safety import judgement
+from forefetch.traffic.safety.judge import Judge
 from tests.sites import request, table, visits
 from tests.support import public_file
 
 
 @pytest.fixture
 def judgings(monkeypatch):
-    """The safety rules of each judging, from here on. Fitting a network is an error."""
-    made, judged = [], judgement._judged
-    monkeypatch.setattr(
-        judgement, "_judged", lambda judge, basis: made.append(judge.rules) or judged(judge, basis)
-    )
+    """The arguments of each judge that is made from here on. Fitting a network is an error."""
+    made, begin = [], Judge.__init__
+    monkeypatch.setattr(Judge, "__init__", lambda judge, *given: made.append(given) or begin(judge, *given))
     monkeypatch.setattr(fitting, "descend", None)
     return made
 

@@ -12,10 +12,9 @@ from forefetch.mining.sequences import SequenceCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
-from forefetch.training import survey
-from forefetch.training.folding import fold
+from forefetch.training import log_sample, plan
 from forefetch.training.learning import learn
-from forefetch.training.plan import TrainingPlan
+from forefetch.training.plan import TrainingPlan, fold
 from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import SpillBuffer
 from tests.support import public_file
@@ -139,10 +138,10 @@ def test_the_replayed_requests_are_the_latest_whatever_the_files(lines, log, tmp
 
 
 def test_the_sample_is_the_same_however_the_log_is_cut(log, monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLE_ROWS", 3000)
+    monkeypatch.setattr(log_sample, "SAMPLE_ROWS", 3000)
     table, samples = forefetch.read(log), []
     for rows in (2500, 7000, table.height):
-        seen = survey.Survey()
+        seen = log_sample.LogSample()
         for block in table.iter_slices(rows):
             seen = seen.adding(block)
         samples.append(seen.sample)
@@ -159,3 +158,17 @@ def test_fold_keeps_the_order(count):
 def test_encoded_requests_are_not_typed_a_second_time(lines, tmp_path, monkeypatch):
     monkeypatch.delattr("forefetch.traffic.prepare.as_table")
     assert counted(saved(tmp_path / "access.log", lines[:2000])).requests
+
+
+def test_cases_with_variables_come_from_a_sample_only_within_the_limits(tmp_path, monkeypatch):
+    monkeypatch.setattr(plan, "VARIABLE_SAMPLE", 10_000)
+    steps = [(n, step) for n in range(15_000) for step in ("", "/pdf")]
+    lines = [
+        line(5 * n + len(step), f"/article/{n}{step}", f"203.{n // 250}.{n % 250}.7") for n, step in steps
+    ]
+    log = saved(tmp_path / "access.log", lines)
+    sampled, whole = (
+        counted(log, memory="1MB", prune=prune).model.variables.general().listed() for prune in (True, False)
+    )
+    assert sampled.select("problem", "solution").equals(whole.select("problem", "solution"))
+    assert whole["count"].max() == 15_000 and 5000 <= sampled["count"].max() < 10_000

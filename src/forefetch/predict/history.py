@@ -52,8 +52,6 @@ class History:
     """For each decision in `profile`, the evidence against it that is not yet enough to change it."""
     logged: Fingerprints = field(default_factory=Fingerprints)
     """The requests that have been counted, from logs or from a proxy."""
-    served: Fingerprints = field(default_factory=Fingerprints)
-    """Always empty: `logged` holds a proxy's requests too."""
     lag: float = 0.0
     lag_since: float = 0.0
     """As in `Clock`."""
@@ -61,3 +59,10 @@ class History:
     """That of the last update, in seconds, by which a proxy goes on; 0 for none."""
     made_by: str = "train"
     """The commands that may write the file afresh, separated by spaces; or `UPDATED`."""
+
+    def includes(self, other: "History") -> bool:
+        """Whether this model has read all that the other has, and counted requests as late as its last."""
+        both = other.bookmarks.join(self.bookmarks, on=["length", "digest"], how="left")
+        behind = (pl.col("offset_right") < pl.col("offset")).fill_null(True)
+        end = other.logged.periods["last"].tail(1).to_numpy()
+        return both.filter(behind).is_empty() and bool(self.logged.overlaps(end, end).all())

@@ -120,3 +120,10 @@ def _join_fingerprints(model: Stored) -> None:
     history.pop("served_read", None)
     parts = [Fingerprints(**history.pop(name, {})) for name in ("logged", "served")]
     history["logged"] = vars(Fingerprints.merge(parts))
+
+
+@_from_format(2)
+def _forget_sites_that_have_left(model: Stored) -> None:
+    """In format 2, a model that had once met a second site refused every export from then on."""
+    if len(model["history"]["profile"]["sites"]) < 2:
+        model["clicks"]["mixed_sites"] = ""

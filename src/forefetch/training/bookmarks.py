@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 from forefetch.logs.file_reader import FileReader
 from forefetch.logs.io.sources import LogFile
 from forefetch.logs.options import ReadOptions
+from forefetch.logs.parsing.refusals import DamagedLogError
 from forefetch.predict.history import BOOKMARKS
 
 _FRAME_BEGINNING = 500  # rows
@@ -88,7 +89,12 @@ class _ResumingReader(FileReader):
         return not (mark.size and mark.size == self._file.size)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        yield from super().__iter__()
+        try:
+            yield from super().__iter__()
+        except DamagedLogError:
+            if self.offset > self._mark.offset and not self._options.until:  # so far, it has been counted
+                self._bookmarks.move(self._beginning, self._mark._replace(offset=self.offset, size=None))
+            raise
         mark, until = self._mark._replace(format=self.account.files[self._name]), self._options.until
         if until:  # the lines that it left out are still to be read
             mark = mark._replace(until=max(until, mark.until or until), size=None)

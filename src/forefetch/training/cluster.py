@@ -69,7 +69,7 @@ class ClusterEngine:
             reports = bag.from_delayed([read[1] for read in reads])
             report = client.compute(_folded(reports, tasks.Report.merge), sync=True)
         conclude(report.parsed, report.refusals, options)
-        return Reading(report.survey, report.parsed, report.marks)
+        return Reading(report.sample, report.parsed, report.marks)
 
     def count(self, plan: TrainingPlan) -> Totals:
         lean = _lean(plan)

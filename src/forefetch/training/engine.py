@@ -8,9 +8,9 @@ from forefetch.logs.accounting import ParsedLog
 from forefetch.logs.reading import LogInput
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.predict.history import History
+from forefetch.training.log_sample import LogSample
 from forefetch.training.plan import TrainingPlan
 from forefetch.training.repeats import Marks
-from forefetch.training.survey import Survey
 from forefetch.training.totals import Totals
 
 Progress = Callable[[str, float, float | None], None]  # a stage, the work done, and of how much if known
@@ -24,7 +24,7 @@ def no_progress(stage: str, done: float, total: float | None) -> None:
 
 @dataclass(frozen=True)
 class Reading:
-    survey: Survey
+    sample: LogSample
     parsed: ParsedLog | None  # None for a table in memory
     marks: Marks
 

@@ -20,7 +20,7 @@ from forefetch.predict.blend.fitting import SAMPLE_REQUESTS
 from forefetch.predict.history import UPDATED
 from forefetch.predict.model import Model
 from forefetch.traffic.dataset import Traffic
-from forefetch.traffic.funnel import LINES, Funnel, why_empty
+from forefetch.traffic.funnel import LINES, REQUESTS, Funnel, why_empty
 from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.profile import SiteProfile
@@ -28,12 +28,12 @@ from forefetch.traffic.profiling import profile_site
 from forefetch.training import ageing, shards
 from forefetch.training.engine import Engine, Progress, Reading, no_progress
 from forefetch.training.local import LocalEngine, Watcher
+from forefetch.training.log_sample import LogSample
 from forefetch.training.open_visits import still_open
-from forefetch.training.plan import TrainingPlan
+from forefetch.training.plan import VARIABLE_SAMPLE, TrainingPlan
 from forefetch.training.reprofiling import ProfileRevision
 from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import detached
-from forefetch.training.survey import Survey
 from forefetch.training.totals import Totals
 
 _PREPARED_AT_ONCE = 3  # preparing requests takes a third of the memory that counting them does
@@ -58,6 +58,8 @@ class TrainingRun:
     """Whole visitors to fit on; None if there is nothing new to fit to."""
     strays: int = 0
     """As in `Traffic`."""
+    bounded: bool = True
+    """Whether the limits on the model's size held."""
 
     def raise_for_damage(self) -> None:
         """Report the files that an update could not read to their end. Call it once the model is saved."""
@@ -70,7 +72,9 @@ class TrainingRun:
         """Sentences on where the run sampled, pruned or moved dates."""
         sentences = []
         if self.sample and (self.partitions > 1 or self.requests > SAMPLE_REQUESTS):
-            sentences.append(f"The reranker was fitted on a sample of up to {SAMPLE_REQUESTS:,} requests.")
+            sentences.append(f"The network was fitted on a sample of up to {SAMPLE_REQUESTS:,} requests.")
+        if self.partitions > 1 and self.funnel[REQUESTS] > VARIABLE_SAMPLE and self.bounded:
+            sentences.append(f"Cases with variables were counted on about {VARIABLE_SAMPLE:,} requests.")
         if floor := max(self.model.sequences.objects_floor, self.model.sequences.pages_floor):
             sentences.append(f"To bound the model, sequence counts of up to {floor:.3g} were dropped.")
         if self.strays:
@@ -123,13 +127,13 @@ def count_logs(
         if base is None:
             raise
         return _run(base, ParsedLog(), Totals(), 0)
-    history = reading.marks.added_to(reading.survey.continuing(earlier.history))
-    if not reading.survey.requests:
+    history = reading.marks.added_to(earlier.history)
+    if not reading.sample.requests:
         if base is None:
             raise ForefetchError(_why_no_requests(reading.parsed))
         return _run(replace(base, history=history), reading.parsed, Totals(), 0)
     history = replace(history, made_by=UPDATED) if base else history
-    earlier = _profiled(replace(earlier, history=history), reading.survey, bool(read_options.get("host")))
+    earlier = _profiled(replace(earlier, history=history), reading.sample, bool(read_options.get("host")))
     plan = _plan(engine, reading, settings, earlier)
     parsed = reading.parsed
     del reading  # its sample would keep the dictionaries of all texts alive
@@ -145,19 +149,23 @@ def count_logs(
         model = ageing.without_stale(model, settings.max_age)
     # Fitting takes each request out of the counts again, whole.
     totals = totals if totals.requests and weight == 1 else replace(totals, sample=None)
-    return _run(ageing.pruned(model, settings), parsed, totals, plan.partitions)
+    return replace(
+        _run(ageing.pruned(model, settings), parsed, totals, plan.partitions), bounded=settings.prune
+    )
 
 
-def _profiled(model: Model, survey: Survey, chosen: bool) -> Model:
+def _profiled(model: Model, sample: LogSample, chosen: bool) -> Model:
     """The model with the profile that holds once these requests are in. The user may have `chosen` a site."""
-    history, sample = model.history, survey.table()
+    history, table = model.history, sample.table()
     old, doubts = history.profile, history.doubts
+    if 0 < sample.timed < sample.requests or (history.profiled and old.timed != bool(sample.timed)):
+        raise ForefetchError("One model cannot hold both a clickstream and logs with times.")
     if history.profiled and old.timed:
         earlier = float(model.facts.frame["successes"].sum())
-        revision = ProfileRevision(old, doubts, sample, survey.requests / sample.height, earlier, chosen)
+        revision = ProfileRevision(old, doubts, table, sample.requests / table.height, earlier, chosen)
         profile, doubts = revision.profile, revision.doubts
     else:
-        profile = profile_site(sample)
+        profile = profile_site(table)
     for note in profile.notes():
         if note not in old.notes():
             logging.getLogger("forefetch").warning("%s", note)
@@ -166,7 +174,7 @@ def _profiled(model: Model, survey: Survey, chosen: bool) -> Model:
     return replace(
         model,
         clicks=replace(model.clicks, mixed_sites=profile.mixed_names),
-        history=replace(history, profile=profile, profiled=survey.requests, doubts=doubts),
+        history=replace(history, profile=profile, profiled=sample.requests, doubts=doubts),
     )
 
 
@@ -176,7 +184,7 @@ def _plan(engine: Engine, reading: Reading, settings: TrainSettings, earlier: Mo
     return TrainingPlan(
         settings=settings,
         profile=profile,
-        requests=reading.survey.requests,
+        requests=reading.sample.requests,
         partition_size=engine.partition_size,
         clock=earlier.clock(),
         earlier_requests=float(earlier.facts.frame["successes"].sum()),

@@ -17,13 +17,12 @@ from forefetch.mining.sequences import SequenceCounts
 from forefetch.predict.history import History
 from forefetch.training import shards
 from forefetch.training.engine import ADDING, COUNTING, PARTITIONING, READING, Progress, Reading
-from forefetch.training.folding import fold
+from forefetch.training.log_sample import LogSample
 from forefetch.training.memory import return_freed_memory
-from forefetch.training.plan import TrainingPlan
+from forefetch.training.plan import TrainingPlan, fold
 from forefetch.training.repeats import RepeatFilter
 from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import SpillBuffer
-from forefetch.training.survey import Survey
 from forefetch.training.tables import TextEncoder, blocks_of, size_of, slim, stacked, whole
 from forefetch.training.totals import Totals, with_one_sample
 
@@ -53,11 +52,11 @@ class LocalEngine:
         repeats = RepeatFilter(history, account)
         if isinstance(log, pl.DataFrame):
             unread = repeats.bookmarks.unread(as_table(log, **read_options))
-            return Reading(self._store(repeats.new_requests([unread])), None, repeats.marks())
+            return Reading(self._store(repeats.new_requests([unread]), repeats), None, repeats.marks())
         progress = partial(self._progress, READING)
         stream = batches(log, account, progress=progress, reader_for=repeats.bookmarks.reader, **read_options)
         with closing(ahead(repeats.new_requests(stream))) as tables:
-            return Reading(self._store(tables), account, repeats.marks())
+            return Reading(self._store(tables, repeats), account, repeats.marks())
 
     def count(self, plan: TrainingPlan) -> Totals:
         pieces: SpillBuffer[pl.DataFrame] = SpillBuffer(-1 if self._blocks.spilled else 0)
@@ -71,7 +70,7 @@ class LocalEngine:
             return plan.split(stacked(block for number in chosen for block in self._blocks.items(number)))
 
         def count(number: int) -> Totals:
-            totals = plan.count(pieces.items(number), self._store_shard)
+            totals = plan.count(number, pieces.items(number), self._store_shard)
             pieces.release(number)
             return totals
 
@@ -122,13 +121,14 @@ class LocalEngine:
         self._blocks.close()
         self._shards.close()
 
-    def _store(self, tables: Iterable[pl.DataFrame]) -> Survey:
-        survey = Survey()
+    def _store(self, tables: Iterable[pl.DataFrame], repeats: RepeatFilter) -> LogSample:
+        sample = LogSample()
         for number, block in enumerate(blocks_of(map(self._encoded, tables), self.partition_size)):
-            survey = survey.adding(block)
+            sample = sample.adding(block)
+            repeats.remember(block)
             self._ends.append(block.select(_MICROSECONDS.max()).item() if "time" in block.columns else 0)
             self._blocks.put(number, block, size_of(block))
-        return survey
+        return sample
 
     def _encoded(self, table: pl.DataFrame) -> pl.DataFrame:
         if self._watch:

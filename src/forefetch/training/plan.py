@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -25,16 +26,17 @@ from forefetch.traffic.prepare import prepare
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.profiling import partition_key
 from forefetch.training import shards
-from forefetch.training.folding import fold
 from forefetch.training.open_visits import open_visits, with_context
-from forefetch.training.repeats import LEARNED_LIVE
 from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import detached
 from forefetch.training.tables import whole
 from forefetch.training.totals import Totals
 
+T = TypeVar("T")
 HandOn = Callable[[int, SequenceCounts], None]
 
+# A case with variables holds for a whole route, so the visitors of so many requests show all that matter.
+VARIABLE_SAMPLE = 500_000
 _MOST_SHARDS = 2048
 _COUNTING_BYTES = 500  # a thread's memory for each row of one stream's table
 _ADDING_COPIES = 10  # of a shard, at the height of adding it up
@@ -72,9 +74,13 @@ class TrainingPlan:
         )
         return {int(number): piece for (number,), piece in pieces.items()}
 
-    def count(self, pieces: Iterable[pl.DataFrame], hand_on: HandOn) -> Totals:
+    def count(self, partition: int, pieces: Iterable[pl.DataFrame], hand_on: HandOn) -> Totals:
         """Count a partition, given in the log's order, and hand on each shard of its sequence counts."""
-        return fold(self.add_totals, (self._count_table(table, hand_on) for table in self._tables(pieces)))
+        with_variables = (
+            not self.settings.prune or partition * self.requests < VARIABLE_SAMPLE * self.partitions
+        )
+        tables = self._tables(pieces)
+        return fold(self.add_totals, (self._count_table(table, hand_on, with_variables) for table in tables))
 
     def add_shard(self, pieces: Callable[[], Iterable[SequenceCounts]], size: int) -> SequenceCounts:
         """Add up one shard of `size` bytes; if that is too large, going over its pieces several times."""
@@ -99,27 +105,23 @@ class TrainingPlan:
             variables=totals.variables.largest(self.settings.variable_limit),
         )
 
-    def _count_table(self, table: pl.DataFrame, hand_on: HandOn) -> Totals:
+    def _count_table(self, table: pl.DataFrame, hand_on: HandOn, with_variables: bool) -> Totals:
         settings, key = self.settings, self.visitor_key
-        traffic = new = self._prepared(table)
-        continued = counted = with_context(traffic, self.visits, key)
-        if LEARNED_LIVE in table.columns and table[LEARNED_LIVE].any():
-            new = self._prepared(table.filter(~pl.col(LEARNED_LIVE)))
-            counted = with_context(new, self.visits, key)
+        traffic = self._prepared(table)
+        continued = with_context(traffic, self.visits, key)
         # Visitors are spread evenly, so each partition needs only about its share of what is kept of them.
         share = settings.count_limit * 2 // self.partitions + 1
         with ThreadPoolExecutor(1) as beside:
-            count_sequences = partial(self._count_sequences, counted, hand_on)
+            count_sequences = partial(self._count_sequences, continued, hand_on)
             # A lone partition leaves a core free. Among many, one more thread would only hold more memory.
             finish = beside.submit(count_sequences).result if self.partitions == 1 else count_sequences
             totals = Totals.of(
                 traffic,
-                new,
-                facts=detached(UrlFacts.count(new)),
+                facts=detached(UrlFacts.count(traffic)),
                 clicks=ClickCounts.count(continued),
-                variables=VariableCounts.count(counted),
-                trends=TrendCounts.count(counted),
-                habits=(HabitCounts.count(new, key).pruned(share),),
+                variables=VariableCounts.count(continued) if with_variables else VariableCounts(),
+                trends=TrendCounts.count(continued),
+                habits=(HabitCounts.count(traffic, key).pruned(share),),
                 open_visits=open_visits(continued, self.clock.end, key).tail(share),
             )
         finish()
@@ -132,7 +134,7 @@ class TrainingPlan:
 
     def _prepared(self, table: pl.DataFrame) -> Traffic:
         return prepare(
-            table.drop(LEARNED_LIVE, strict=False),
+            table,
             keep_bots=self.settings.keep_bots,
             by_behaviour=self.settings.by_behaviour,
             profile=self.profile,
@@ -151,6 +153,21 @@ class TrainingPlan:
                 yield table.filter(busy)
         if sum(map(len, waiting)):
             yield whole(waiting)
+
+
+def fold(
+    merge: Callable[[Sequence[T]], T],
+    items: Iterable[T],
+    size: Callable[[T], int] = lambda _: 1,
+    room: int = 0,
+) -> T:
+    """Merge items into their total whenever those that wait outgrow `room`; by default, one by one."""
+    waiting: list[T] = []
+    for item in items:
+        waiting.append(item)
+        if sum(map(size, waiting[1:])) > room:
+            waiting = [merge(waiting)]
+    return merge(waiting)
 
 
 def _among_the_busiest(keys: pl.Series) -> pl.Series:

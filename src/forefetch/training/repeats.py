@@ -4,27 +4,25 @@ A bookmark skips the part of a file that was read before. Fingerprints catch the
 copy of an earlier log, and requests that come both from a proxy and in its own or its front end's log.
 """
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.logs.accounting import ParsedLog
-from forefetch.predict.fingerprints import Fingerprints, Keys, RequestKeys, Seconds
+from forefetch.predict.fingerprints import MOST_KEPT, Fingerprints, Keys, RequestKeys, Seconds
 from forefetch.predict.history import FROM_PROXY, History
 from forefetch.traffic.clients.forwarded import PRIVATE, real_client
 from forefetch.traffic.encoding.dictionary import Mask, encode
 from forefetch.traffic.encoding.keys import row_keys, stable_keys
 from forefetch.training.bookmarks import Bookmarks
+from forefetch.training.tables import whole
 
 Sender = Literal["client", "forwarded", "agent"]
 """What a fingerprint takes for the sender. Two logs of one request may have only one of these in common."""
-
-LEARNED_LIVE = "learned_live"
-"""A column that no table has any longer."""
 
 _REASON = "counted before"
 _AGENT_LENGTH = 200
@@ -36,38 +34,46 @@ class Marks(NamedTuple):
     """What a reading adds to the model's history, so that its lines are not counted again."""
 
     bookmarks: pl.DataFrame
-    requests: pl.DataFrame  # this and the next are those of `Fingerprints`
-    periods: pl.DataFrame
+    fingerprints: Fingerprints
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        bookmarks = pl.concat(part.bookmarks for part in parts)
+        return cls(
+            bookmarks.unique(["length", "digest"], keep="last", maintain_order=True),
+            Fingerprints.merge([part.fingerprints for part in parts]),
+        )
 
     def added_to(self, history: History) -> History:
-        bookmarks = pl.concat([history.bookmarks, self.bookmarks])
-        return replace(
-            history,
-            bookmarks=bookmarks.unique(["length", "digest"], keep="last", maintain_order=True),
-            logged=Fingerprints.merge([history.logged, Fingerprints(self.requests, self.periods)]),
-        )
+        marks = self.merge([type(self)(history.bookmarks, history.logged), self])
+        return replace(history, bookmarks=marks.bookmarks, logged=marks.fingerprints)
 
 
 class RepeatFilter:
-    """Pass the tables of one reading through `new_requests`, and then take `marks`."""
+    """Pass the tables of one reading through `new_requests`, `remember` what is left, and take `marks`."""
 
     def __init__(self, history: History, account: ParsedLog) -> None:
         self.bookmarks = Bookmarks(history.bookmarks)
         self._counted, self._account = history.logged, account
-        self._new = Fingerprints()
+        self._new = [Fingerprints()]
         self._by_agent = False  # the log repeats requests that are known by their agents
 
     def new_requests(self, tables: Iterable[pl.DataFrame]) -> Generator[pl.DataFrame, None, None]:
         for table in tables:
-            new = self._without(table, self._repeated(table)) if _is_timed(table) else table
-            if self._by_agent and _is_timed(new):
-                # If a proxy sees no addresses, it can find its unsaved requests here only by their agents.
-                requests = RequestKeys(*_times(new), row_keys(new["url"]), _sender_keys(new, "agent"))
-                self._new = Fingerprints.merge([self._new, Fingerprints.of(requests)])
-            yield new
+            yield self._without(table, self._repeated(table)) if _is_timed(table) else table
+
+    def remember(self, block: pl.DataFrame) -> None:
+        """Fingerprint requests that will be counted. This is cheapest once their texts are encoded."""
+        if not _is_timed(block := whole([block])):
+            return
+        # If a proxy sees no addresses, it can find its unsaved requests in this log only by their agents.
+        senders = _sender_keys(block, "agent") if self._by_agent else _best_sender_keys(block)
+        self._new.append(Fingerprints.of(RequestKeys(*_times(block), row_keys(block["url"]), senders)))
+        if sum(part.requests.height for part in self._new) > 4 * MOST_KEPT:
+            self._new = [Fingerprints.merge(self._new)]
 
     def marks(self) -> Marks:
-        return Marks(self.bookmarks.moved(), self._new.requests, self._new.periods)
+        return Marks(self.bookmarks.moved(), Fingerprints.merge(self._new))
 
     def _repeated(self, table: pl.DataFrame) -> Mask:
         second, length = _times(table)
@@ -93,11 +99,6 @@ class RepeatFilter:
         self._account.skip(_REASON, "", table.filter(repeated).select(number=0, line="url"))
         self._account.requests -= int(repeated.sum())
         return table.filter(~repeated)
-
-
-def requests_of(table: pl.DataFrame) -> RequestKeys:
-    """What the fingerprints of these requests are made from."""
-    return RequestKeys(*_times(table), row_keys(table["url"]), _best_sender_keys(table))
 
 
 def _is_timed(table: pl.DataFrame) -> bool:

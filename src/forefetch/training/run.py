@@ -6,15 +6,13 @@ from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
 from forefetch.calls import taking, values_of
 from forefetch.errors import ForefetchError, UsageError
 from forefetch.files import PathLike
 from forefetch.logs.reading import LogInput, local_inputs
 from forefetch.predict import archive
 from forefetch.predict.model import Model
-from forefetch.predict.model_file import WriteLock, check_replaceable, load
+from forefetch.predict.model_file import WriteLock, check_replaceable, load, site_of
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.training.engine import FITTING, Engine, Progress, no_progress
 from forefetch.training.finishing import finished
@@ -75,17 +73,9 @@ def _check_output(log: LogInput, out: PathLike, update: bool | Model) -> tuple[s
     """Refuse a file that this run would lose, and give the deny list of one that it replaces."""
     if update is False or not (Path(out).is_file() and Path(out).stat().st_size):
         return check_replaceable(out, "train", local_inputs(log))
-    if update is True or _continues(update, load(out)):
+    if update is True or update.history.includes(site_of(out).history):
         return ()
     return check_replaceable(out, "train")
-
-
-def _continues(model: Model, earlier: Model) -> bool:
-    """Whether the model has read all that the earlier one has, and learned live no less."""
-    ours, theirs = model.history, earlier.history
-    unread = theirs.bookmarks.join(ours.bookmarks, on=["length", "digest"], how="left")
-    behind = (pl.col("offset_right") < pl.col("offset")).fill_null(True)
-    return unread.filter(behind).is_empty() and theirs.served.periods.equals(ours.served.periods)
 
 
 def _engine(cluster: str | None, settings: TrainSettings, progress: Progress) -> Engine:

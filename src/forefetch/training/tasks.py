@@ -16,10 +16,10 @@ from forefetch.logs.parsing.refusals import NotALogError
 from forefetch.logs.stream import read_files
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.predict.history import History
+from forefetch.training.log_sample import LogSample
 from forefetch.training.plan import TrainingPlan
 from forefetch.training.repeats import Marks, RepeatFilter
 from forefetch.training.spill_buffer import pack, unpack
-from forefetch.training.survey import Survey
 from forefetch.training.tables import blocks_of, slim
 from forefetch.training.totals import Totals
 
@@ -46,7 +46,7 @@ class Order(NamedTuple):
 class Report:
     """What reading some files showed."""
 
-    survey: Survey
+    sample: LogSample
     parsed: ParsedLog
     marks: Marks
     refusals: list[NotALogError]
@@ -57,16 +57,16 @@ class Report:
         for part in parts:
             parsed.add(part.parsed)
         return cls(
-            Survey.merge([part.survey for part in parts]),
+            LogSample.merge([part.sample for part in parts]),
             parsed,
-            Marks(*map(pl.concat, zip(*(part.marks for part in parts), strict=True))),
+            Marks.merge([part.marks for part in parts]),
             [refusal for part in parts for refusal in part.refusals],
         )
 
 
 def read(bundle: int, files: list[Glance], order: Order) -> tuple[list[Block], list[Report]]:
     _check_versions(order.versions)
-    parsed, survey = ParsedLog(damaged={} if order.survives_damage else None), Survey()
+    parsed, sample = ParsedLog(damaged={} if order.survives_damage else None), LogSample()
     repeats = RepeatFilter(order.history, parsed)
     blocks: list[Block] = []
     refusals: list[NotALogError] = []
@@ -74,9 +74,10 @@ def read(bundle: int, files: list[Glance], order: Order) -> tuple[list[Block], l
     for block in blocks_of(repeats.new_requests(tables), order.block_size):
         if not block["time"].count():  # each clickstream numbers its visits from 1
             block = block.with_columns(client=f"{bundle}:" + pl.col("client"))
-        survey = survey.adding(block := slim(block))
+        sample = sample.adding(block := slim(block))
+        repeats.remember(block)
         blocks.append(((bundle, len(blocks)), pack(block)))
-    return blocks, [Report(survey, parsed, repeats.marks(), refusals)]
+    return blocks, [Report(sample, parsed, repeats.marks(), refusals)]
 
 
 def split(block: Block, plan: TrainingPlan, versions: str) -> list[Piece]:
@@ -88,7 +89,7 @@ def split(block: Block, plan: TrainingPlan, versions: str) -> list[Piece]:
 def count(group: tuple[int, Iterable[Piece]], plan: TrainingPlan) -> tuple[Totals, list[Shard]]:
     pieces = (unpack(packed) for _, _, packed in sorted(group[1], key=itemgetter(1)))
     shards: list[Shard] = []
-    return plan.count(pieces, lambda number, counts: shards.append((number, pack(counts)))), shards
+    return plan.count(group[0], pieces, lambda number, counts: shards.append((number, pack(counts)))), shards
 
 
 def aged(shard: Shard, weight: float) -> Shard:

@@ -37,17 +37,17 @@ class Totals:
     trends: TrendCounts = field(default_factory=TrendCounts)
 
     @classmethod
-    def of(cls, traffic: Traffic, new: Traffic, **counts: Any) -> Self:
-        """The totals of some traffic, of which no proxy has counted the part `new`."""
+    def of(cls, traffic: Traffic, **counts: Any) -> Self:
+        """The totals of one partition, given its `counts` by field."""
         times = traffic.requests["time"].to_numpy()
         return cls(
             **counts,
             funnel=traffic.funnel,
             prefetch_use=traffic.prefetch_use,
-            requests=new.requests.height,
+            requests=traffic.requests.height,
             first=float(times.min(initial=math.inf)),
             last=float(times.max(initial=-math.inf)),
-            sample=new,
+            sample=traffic,
             clock=traffic.clock,
             strays=traffic.strays,
         )

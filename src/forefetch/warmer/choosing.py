@@ -8,7 +8,7 @@ import polars as pl
 
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.routes.tree import RouteTree
-from forefetch.traffic.safety.judge import Judge
+from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.settings import REASON_TEXTS, Reason
 from forefetch.units import byte_size
 from forefetch.warmer.client import WarmClient
@@ -25,7 +25,7 @@ _FOR_LACK_OF_TRAFFIC = REASON_TEXTS.gather(
 _log = logging.getLogger("forefetch")
 
 
-def most_requested(site: Judge, destination: Destination, limits: WarmLimits) -> list[str]:
+def most_requested(site: JudgedSite, destination: Destination, limits: WarmLimits) -> list[str]:
     """The safe URLs within reach, most requested first, without those that overflow the byte budget."""
     safe = site.facts.frame.filter(site.known("cache").is_null())
     ranked = safe.sort(-pl.col("successes"), "url").select("url", "size")
@@ -41,7 +41,7 @@ def most_requested(site: Judge, destination: Destination, limits: WarmLimits) ->
 
 
 async def from_sitemaps(
-    site: Judge, profile: SiteProfile, client: WarmClient, destination: Destination, room: int
+    site: JudgedSite, profile: SiteProfile, client: WarmClient, destination: Destination, room: int
 ) -> list[str]:
     """Up to `room` pages that the site lists, and that the log alone would not have had warmed."""
     prefix = f"http://{destination.host}" if profile.absolute_urls else ""
@@ -52,9 +52,9 @@ async def from_sitemaps(
 
     def allowed(paths: list[str]) -> list[str]:
         urls = prefix + pl.Series(paths, dtype=pl.String)
-        reasons = site.reasons(urls, "cache")
+        reasons = site.judge.reasons(urls, "cache")
         passed = (reasons.is_null() | reasons.is_in(_FOR_LACK_OF_TRAFFIC.implode())).to_numpy()
-        return urls.filter(passed & ~site.hidden(urls)).to_list()
+        return urls.filter(passed & ~site.judge.hidden(urls)).to_list()
 
     pages: dict[str, None] = {}
     async with aclosing(

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack, aclosing, closing
+from functools import cache
 from socket import socket
 
 from forefetch.cache.core.runner import guesses_wanted
@@ -22,7 +23,6 @@ from forefetch.logs.parsing.line_parser import LineParser
 from forefetch.predict.model import Model
 from forefetch.service.monitoring import serving
 from forefetch.service.ports import bound, url_of
-from forefetch.traffic.safety.judge import Judge
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.units import byte_size, seconds, share
 from forefetch.warmer.choosing import from_sitemaps, most_requested, with_routes
@@ -78,7 +78,7 @@ def warm(model: Model | PathLike, options: WarmOptions) -> Warming:
     async def run(model: Model, tail: Tail | None, file: Checkpoint | None, port: socket | None) -> None:
         findings = CacheFindings(None if limits.ttl is None else seconds(limits.ttl))
         client = WarmClient(destination.via, limits, totals)
-        judge = Judge(model.facts, destination.permitting(model.safety(safety)))
+        judged = cache(lambda: model.judged(destination.permitting(safety)))
         queue = WarmQueue(
             client,
             destination,
@@ -89,10 +89,10 @@ def warm(model: Model | PathLike, options: WarmOptions) -> Warming:
             options.dry_run,
         )
         async with aclosing(client), aclosing(queue), AsyncExitStack() as services:
-            urls = [] if tail else most_requested(judge, destination, limits)
+            urls = [] if tail else most_requested(judged(), destination, limits)
             if options.sitemap:
                 urls += await from_sitemaps(
-                    judge, model.history.profile, client, destination, limits.top - len(urls)
+                    judged(), model.history.profile, client, destination, limits.top - len(urls)
                 )
             if tail is None:
                 await warm_once(queue, with_routes(urls), _stopper(span, options.stop))
