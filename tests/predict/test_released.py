@@ -33,6 +33,12 @@ def test_it_opens_whole(version, tmp_path):
     for path in (released(version), tmp_path / "again.ff"):
         with zipfile.ZipFile(path) as archive:
             manifests.append(json.loads(archive.read("manifest.json"))["model"])
+    history = manifests[0]["history"]
+    # A proxy's fingerprints have joined those of logs, and these files hold none.
+    assert all(
+        table == {"rows": 0}
+        for table in [*history.pop("served", {}).values(), history.pop("served_read", {"rows": 0})]
+    )
     assert kept(*manifests)
 
 

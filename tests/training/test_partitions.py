@@ -144,7 +144,7 @@ def test_the_sample_is_the_same_however_the_log_is_cut(log, monkeypatch):
         seen = log_sample.LogSample()
         for block in table.iter_slices(rows):
             seen = seen.adding(block)
-        samples.append(seen.sample)
+        samples.append(seen.visitors)
     assert 500 < samples[0].height < 6000
     assert samples[0].equals(samples[1]) and samples[0].equals(samples[2])
 

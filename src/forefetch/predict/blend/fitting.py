@@ -29,7 +29,7 @@ _WARM_UP = 15
 _FETCH_SECONDS = 0.11  # the least time in which a prefetch can arrive
 _STEPS = {SHORTLIST: (500, 192), LONGLIST: (350, 128)}  # the most steps, and requests in each
 _EPOCHS, _RATE, _LONG_RATE, _DECAY = 6, 0.03, 0.01, 0.08
-_ADAPTING = (0.015, 2, 300)  # the learning rate, the passes over the sample, and the most steps
+_ADAPTING = (0.03, 4, 300)  # the learning rate, the passes over the sample, and the most steps
 
 _MOMENTUM, _MEMORY = 0.9, 0.97
 _STEPS_PER_BASIS = 20
