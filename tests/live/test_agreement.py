@@ -142,7 +142,7 @@ def test_a_page_that_only_named_users_get_is_private_unless_a_search_engine_lead
 def crowded_log():
     """Far more URLs and visitors than the limits. Most of /go/N redirect, and /staff refuses a stranger."""
     hits = [hit(0, "/staff", client="192.0.2.1", status=403)]
-    hits += [hit(1 + n, f"/go/{n}", client=f"198.51.{n}.1", status=302) for n in range(100, 160)]
+    hits += [hit(1 + n, f"/go/{n}", client=f"198.51.{n}.1", status=301) for n in range(100, 190)]
     hits += [hit(200 + n, "/staff", client=f"192.0.2.{n}") for n in (2, 3)]
     for n in range(600):
         pages = ["/", f"/article/{n // 3}", *["/staff", f"/go/{n % 12}"] * (n >= 560)]
