@@ -243,13 +243,15 @@ def test_the_budget_holds_when_nobody_asks_for_what_it_warms(origin, following, 
     assert len(fetched) <= 10 + 0.1 * len(pairs)  # it starts with a credit of ten
 
 
-def test_unlikely_guesses_can_be_ignored(model, origin, following, log):
-    limits = WarmLimits(rate=100, min_probability="40%")
-    with following(model, origin.url, log, limits=limits) as fetched:
-        append(log, line(1, "/pricing"))
-        warmed(fetched, origin.url + "/docs?topic=start")
+@pytest.mark.parametrize(("least", "topics"), [("40%", ["start"]), ("10%", ["next", "start"])])
+def test_unlikely_guesses_can_be_ignored(origin, following, log, least, topics):
+    model = forefetch.train(table(visits({"/": {"/docs?topic=start": 0.7, "/docs?topic=next": 0.2}})))
+    with following(model, origin.url, log, limits=WarmLimits(rate=100, min_probability=least)) as fetched:
+        append(log, line(1, "/"))
+        for topic in topics:
+            warmed(fetched, f"{origin.url}/docs?topic={topic}")
         time.sleep(0.3)
-    assert origin.targets == ["/docs?topic=start"]
+    assert sorted(origin.targets) == [f"/docs?topic={topic}" for topic in topics]
 
 
 def test_it_takes_up_a_replaced_model_and_outlives_a_broken_one(
