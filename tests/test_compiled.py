@@ -26,7 +26,7 @@ class Package:
     def __init__(self, folder):
         self.folder, self.cache = folder / "forefetch", folder / "cache"
         self.folder.mkdir()
-        for name in ("compiled", "compiler", "errors", "files"):
+        for name in ("compiled", "compiler", "dispatchers", "errors", "files"):
             shutil.copy(ROOT / f"src/forefetch/{name}.py", self.folder)
         (self.folder / "__init__.py").touch()
         (self.folder / "caller.py").write_text(CALLER)

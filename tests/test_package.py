@@ -71,6 +71,12 @@ def test_help_loads_no_heavy_library():
     )
 
 
+def test_commands_that_read_verdicts_do_not_load_numba(model_file, tmp_path):
+    model, out = repr(str(model_file)), repr(str(tmp_path))
+    calls = f"forefetch.routes({model}); forefetch.export({model}, 'nginx', {out})"
+    assert python(f"import sys, forefetch; {calls}; print('numba' in sys.modules)").stdout.strip() == "False"
+
+
 @pytest.mark.parametrize("name", forefetch.__all__)
 def test_the_api_is_documented(name):
     assert getattr(forefetch, name).__doc__

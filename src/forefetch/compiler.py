@@ -3,7 +3,7 @@
 By itself Numba optimises every function and turns it into machine code, and does both again inside each of
 its callers. Here an inner function is only translated to LLVM's language, and a kernel is optimised whole.
 
-Numba documents custom pipelines, but not the other classes that are extended here and in `compiled`. So
+Numba documents custom pipelines, but not the other classes that are extended here and in `dispatchers`. So
 pyproject.toml bounds its version.
 """
 

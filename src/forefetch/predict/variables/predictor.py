@@ -143,7 +143,7 @@ def _pass_request(state: OpenGuesses, slot: int, item: int, is_page: bool) -> No
     visit.requests += 1
 
 
-@inner(_nrt=False)
+@inner()
 def _open(state: OpenGuesses, slot: int, proposal: Record) -> None:
     visit, guesses = state.visits[slot], state.guesses[slot]
     for place in range(min(visit.requests, RECENT)):
