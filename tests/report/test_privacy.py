@@ -1,14 +1,16 @@
 import json
 import re
 
+import polars as pl
 import pytest
 
 import forefetch
 from forefetch.cli.analyze import print_summary
-from forefetch.report.redaction import shown_urls
+from forefetch.report.redaction import legible
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety.judgement import JudgedSite
+from forefetch.traffic.safety.redaction import redacted
 from tests.report.logs import client, tour
 from tests.support import public_file
 from tests.traffic.building import hit, reader, table
@@ -34,7 +36,8 @@ SECRETS = {
 def shown(url, people, **fields):
     rows = [hit(n, url, client=client(n), **fields) for n in range(people)]
     traffic = prepare(table(hit(0, "/"), *rows), keep_bots=True)
-    return shown_urls([url], JudgedSite(UrlFacts.count(traffic)))[url]
+    site = JudgedSite(UrlFacts.count(traffic))
+    return legible(redacted(pl.Series([url]), site.facts.frame, site.hidden)[url])
 
 
 @pytest.mark.parametrize(("url", "expected"), SECRETS.items())

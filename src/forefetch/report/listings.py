@@ -9,11 +9,19 @@ from forefetch.browser.rules.plan import RulePlan
 from forefetch.habit_rules.trends import site_trends, support_curves
 from forefetch.mining.clicks import ClickCounts
 from forefetch.predict.route_listing import listing_of
-from forefetch.report.lookup import lookup_of
-from forefetch.report.redaction import RouteNames, shown_urls
-from forefetch.report.url_lists import Exclusions, exclusions_of, main_paths, next_pages
+from forefetch.report.lookup import lookup_of, urls_to_look_up
+from forefetch.report.redaction import RouteNames, legible
+from forefetch.report.url_lists import (
+    Exclusions,
+    examples_among,
+    excluded_pages,
+    exclusions_of,
+    main_paths,
+    next_pages,
+)
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.safety.judgement import JudgedSite
+from forefetch.traffic.safety.redaction import redacted
 from forefetch.traffic.safety.settings import REASON_TEXTS, Reason
 
 _MOST_ROUTES = 500
@@ -38,7 +46,9 @@ class Listings:
 
 
 def listings_of(clicks: ClickCounts, site: JudgedSite, plan: RulePlan, traffic: Traffic) -> Listings:
+    excluded, assets = excluded_pages(site)
     frames = [
+        examples_among(excluded),
         next_pages(clicks, site.facts, plan).with_columns(number=pl.col("page").rle_id()),
         main_paths(traffic),
         support_curves(traffic).with_columns(line=pl.struct("visitor", "url").rle_id()),
@@ -46,8 +56,11 @@ def listings_of(clicks: ClickCounts, site: JudgedSite, plan: RulePlan, traffic: 
     ]
     named = pl.col("^(page|url)$")
     urls = {url for frame in frames for column in frame.select(named) for url in column.drop_nulls().unique()}
-    shown = shown_urls(urls, site)
-    pages, paths, habits, trends = (
+    looked_up = urls_to_look_up(site, plan)
+    redactions = redacted(pl.Series(list(urls | looked_up), dtype=pl.String), site.facts.frame, site.hidden)
+    whole = pl.Series(sorted(url for url in looked_up if redactions[url] == url), dtype=pl.String)
+    shown = {url: legible(redactions[url]) for url in urls}
+    examples, pages, paths, habits, trends = (
         frame.with_columns(named.replace_strict(shown, default=None, return_dtype=pl.String))
         for frame in frames
     )
@@ -61,8 +74,8 @@ def listings_of(clicks: ClickCounts, site: JudgedSite, plan: RulePlan, traffic: 
         paths=paths.group_by("step", "page", "url", maintain_order=True).sum(),
         habits=habits,
         trends=trends,
-        excluded=exclusions_of(site),
-        lookup=lookup_of(site, plan, names),
+        excluded=exclusions_of(excluded, examples, assets),
+        lookup=lookup_of(site, plan, names, whole),
     )
 
 

@@ -15,7 +15,7 @@ from forefetch.report.redaction import RouteNames
 from forefetch.traffic.facts import requests
 from forefetch.traffic.routes.patterns import Route, Slot, escaped
 from forefetch.traffic.safety.judgement import JudgedSite
-from forefetch.traffic.safety.redaction import HIDDEN, redacted
+from forefetch.traffic.safety.redaction import HIDDEN
 from forefetch.traffic.safety.route_rules import UNPROVEN
 from forefetch.traffic.safety.settings import REASON_TEXTS, Reason
 from forefetch.traffic.urls import TRACKING_NAMES
@@ -26,8 +26,11 @@ _TELLING_LENGTH = 5
 _NARROWEST_FIRST = (Slot.NONE, Slot.NUMBER, Slot.FILE, Slot.SLUG, Slot.TEXT)
 
 
-def lookup_of(site: JudgedSite, plan: RulePlan, names: RouteNames) -> dict[str, Any]:
-    """What static/lookup.js reads. Routes are listed so that a URL takes the first that fits."""
+def lookup_of(site: JudgedSite, plan: RulePlan, names: RouteNames, urls: pl.Series) -> dict[str, Any]:
+    """What static/lookup.js reads. Routes are listed so that a URL takes the first that fits.
+
+    `urls` are those `urls_to_look_up` that the report may name whole.
+    """
     exported = {route.parts: route for route in plan.routes if names.is_whole(route.pattern)}
     others = sorted(
         (route for route in site.routes if route.reason and names.is_whole(route.pattern)), key=_busiest
@@ -37,8 +40,6 @@ def lookup_of(site: JudgedSite, plan: RulePlan, names: RouteNames) -> dict[str, 
     for page, links in plan.eager.items():
         for link in links:
             eager_on[link.parts].append(names.shown(page.pattern))
-    busiest = site.facts.frame.filter("is_page").top_k(_MOST_URLS, by=[requests(), pl.col("url")])["url"]
-    urls = _public(pl.concat([busiest, plan.rules["page"], plan.rules["url"]]), site)
     patterns = (
         names.shown(site.routes[route].pattern) if route >= 0 else None for route in site.route_of(urls)
     )
@@ -70,10 +71,10 @@ def lookup_of(site: JudgedSite, plan: RulePlan, names: RouteNames) -> dict[str, 
     }
 
 
-def _public(urls: pl.Series, site: JudgedSite) -> pl.Series:
-    """Those that the report may name whole."""
-    shown = redacted(urls, site.facts.frame, site.hidden)
-    return pl.Series(sorted(url for url, text in shown.items() if url == text), dtype=pl.String)
+def urls_to_look_up(site: JudgedSite, plan: RulePlan) -> set[str]:
+    """The busiest pages, and those in immediate rules."""
+    busiest = site.facts.frame.filter("is_page").top_k(_MOST_URLS, by=[requests(), pl.col("url")])["url"]
+    return {*busiest, *plan.rules["page"], *plan.rules["url"]}
 
 
 def _without(words: set[str], pattern: UrlPattern) -> UrlPattern:

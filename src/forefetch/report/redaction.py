@@ -1,26 +1,17 @@
 """URLs and hosts as the report shows them: redacted, short and legible."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from urllib.parse import unquote
-
-import polars as pl
 
 from forefetch.report.figures import printable
 from forefetch.traffic.routes.patterns import Route
 from forefetch.traffic.safety.judgement import JudgedSite
-from forefetch.traffic.safety.redaction import ADDRESS, HIDDEN, LEAST_ADDRESSES, redacted
+from forefetch.traffic.safety.redaction import ADDRESS, HIDDEN, LEAST_ADDRESSES
 
 _LONGEST = 200
 _WORD = re.compile("[^/?&=]+")
 _NON_ASCII = re.compile(r"(?:%[89a-f][0-9a-f])+", re.IGNORECASE)
-
-
-def shown_urls(urls: Iterable[str], site: JudgedSite) -> dict[str, str]:
-    """How each URL is to be shown."""
-    shown = redacted(pl.Series(list(urls), dtype=pl.String), site.facts.frame, site.hidden)
-    return {url: legible(text) for url, text in shown.items()}
 
 
 class RouteNames:

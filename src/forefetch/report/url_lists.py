@@ -8,7 +8,6 @@ import polars as pl
 from forefetch.browser.rules.candidates import verdicts
 from forefetch.browser.rules.plan import RulePlan
 from forefetch.mining.clicks import ClickCounts
-from forefetch.report.redaction import shown_urls
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.kinds import is_embedded
@@ -81,19 +80,23 @@ class Exclusions(NamedTuple):
     """The number of excluded assets. Nobody expects a rule for those, so they are not listed."""
 
 
-def exclusions_of(site: JudgedSite) -> Exclusions:
+def excluded_pages(site: JudgedSite) -> tuple[pl.DataFrame, int]:
+    """The `verdicts` on the pages that no rule may name, busiest first; and the number of such assets."""
     judged = verdicts(site, "publish").rename({"linkable": "by_route"})
     judged = judged.drop_nulls("reason").sort(-_REQUESTS, "url")
     asset = is_embedded(pl.col("url")) | (pl.col("reason") == REASON_TEXTS[int(Reason.NOT_A_PAGE)])
-    excluded = judged.filter(~asset)
-    examples = _first_of_each_reason(excluded, _JUDGED_PER_REASON)
-    shown = shown_urls(examples["url"], site)
-    examples = examples.with_columns(pl.col("url").replace_strict(shown, return_dtype=pl.String))
-    return Exclusions(
-        _totals(excluded, "reason"),
-        _first_of_each_reason(_totals(examples, "reason", "url"), _SHOWN_PER_REASON),
-        judged.height - excluded.height,
-    )
+    pages = judged.filter(~asset)
+    return pages, judged.height - pages.height
+
+
+def examples_among(excluded: pl.DataFrame) -> pl.DataFrame:
+    return _first_of_each_reason(excluded, _JUDGED_PER_REASON)
+
+
+def exclusions_of(excluded: pl.DataFrame, examples: pl.DataFrame, assets: int) -> Exclusions:
+    """From `excluded_pages`, and the examples among them with their URLs as they are shown."""
+    shown = _first_of_each_reason(_totals(examples, "reason", "url"), _SHOWN_PER_REASON)
+    return Exclusions(_totals(excluded, "reason"), shown, assets)
 
 
 def _first_of_each_reason(excluded: pl.DataFrame, rows: int) -> pl.DataFrame:

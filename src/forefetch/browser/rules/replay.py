@@ -78,9 +78,12 @@ def _totals(rows: pl.DataFrame, amount: pl.Expr) -> Table:
 
 def ratio_interval(parts: Table, wholes: Table, otherwise: float) -> Table:
     """A 95% interval by a bootstrap over groups of addresses, as one person's clicks are alike."""
-    part, whole = _resamples() @ parts, _resamples() @ wholes
+    # Neighbouring thresholds mostly admit the same rules, and so have equal columns.
+    both = np.vstack(np.broadcast_arrays(parts, wholes))
+    differs = np.append(True, (both[:, 1:] != both[:, :-1]).any(axis=0))
+    part, whole = (_resamples() @ half for half in np.split(both[:, differs], 2))
     ratios = np.divide(part, whole, out=np.full_like(part, otherwise), where=whole > 0)
-    return np.quantile(ratios, [0.025, 0.975], axis=0, method="nearest")
+    return np.quantile(ratios, [0.025, 0.975], axis=0, method="nearest")[:, differs.cumsum() - 1]
 
 
 @cache
