@@ -42,12 +42,13 @@ POLICIES = ("forefetch", "gdsf")
 ROOMY_BYTES = 1_000_000_000
 
 _WITH_FAST_CLOCK = """
-import functools, sys, time
+import sys, time
 from forefetch.cli.app import main
 from forefetch.proxy import run, server
 start, speed = time.time(), float(sys.argv.pop(1))
 server.SWEEP_SECONDS /= speed
-run.serve = functools.partial(run.serve, clock=lambda: start + (time.time() - start) * speed)
+serve, fast = run.serve, {"clock": lambda: start + (time.time() - start) * speed}
+run.serve = lambda origin, **options: serve(origin, **options | fast)
 main()
 """
 
