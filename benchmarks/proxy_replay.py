@@ -93,6 +93,7 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--speed", type=float, default=10)
     parser.add_argument("--seconds", type=float, default=70, help="of real time, at most")
+    parser.add_argument("--save-every", default="0", help="of real time; by default the model is only read")
     parser.add_argument("--warm-up", type=int, default=10_000, help="requests that fill each cache")
     parser.add_argument(
         "--lifetime", type=int, action="append", help="in seconds; by default 0 (none) and 60"
@@ -127,7 +128,7 @@ def _compare(log: pl.DataFrame, lifetime: int | None, arguments: Namespace) -> N
         past = log.filter(pl.col("time").dt.epoch("s") < timed["time"][0])
         forefetch.train(past, keep_bots=True).save(model)
         proxies = {
-            policy: stack.enter_context(_ours(origin.url, policy, capacity, model, arguments.speed))
+            policy: stack.enter_context(_ours(origin.url, policy, capacity, model, arguments))
             for policy in POLICIES
         }
         for peer in () if lifetime else (peers.nginx, peers.varnish):
@@ -141,6 +142,7 @@ def _compare(log: pl.DataFrame, lifetime: int | None, arguments: Namespace) -> N
         "\nPrefetches:", *(f"{status[f'prefetches_{n}']} {n}" for n in ("started", "used", "late", "skipped"))
     )
     print(f"Of those started, {status['refreshes_started']} were refreshes.")
+    print(f"Saves: {status['model_saves']}. Requests not learned: {status['requests_not_learned']}.")
     print(f"Origin requests in all: {status['origin_requests']}, gdsf {plain['origin_requests']}.")
 
 
@@ -216,10 +218,10 @@ def _requests(log: pl.DataFrame) -> pl.DataFrame:
     return traffic.requests.with_columns(**columns).select("time", "url", "visitor", "size")
 
 
-def _ours(origin_url: str, policy: str, capacity: int, model: Path, speed: float) -> Any:
+def _ours(origin_url: str, policy: str, capacity: int, model: Path, arguments: Namespace) -> Any:
     options = ["--policy", policy, "--keep-bots"]
-    options += ["--model", model, "--save-every", 0] * (policy == "forefetch")
-    command = [sys.executable, "-c", _WITH_FAST_CLOCK, speed, "serve"]
+    options += ["--model", model, "--save-every", arguments.save_every] * (policy == "forefetch")
+    command = [sys.executable, "-c", _WITH_FAST_CLOCK, arguments.speed, "serve"]
     return peers.ours(origin_url, capacity, *options, command=command)
 
 

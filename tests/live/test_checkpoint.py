@@ -7,6 +7,8 @@ import threading
 import pytest
 
 import forefetch
+from forefetch.live.checkpoint import UnsavedRequests
+from forefetch.predict import archive
 from forefetch.predict.model_file import WriteLock
 from tests.live.batches import batch_of
 from tests.live.serving import AGENT, learned, save, serve, started
@@ -136,6 +138,24 @@ def test_the_last_save_waits_for_an_update(model, tmp_path):
         forefetch.train(saved(tmp_path / "other.log", people(3600))).save(model)
     stopping.join()
     assert successes(forefetch.load(model)) == pytest.approx(dict.fromkeys(TOUR, 40), abs=0.1)  # aged an hour
+
+
+def test_a_save_that_fails_is_not_hurried_again_and_loses_no_request(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(UnsavedRequests, "is_half_full", lambda _: True)
+    learner = started(model)
+    serve(learner, people(), tmp_path)
+    assert learner.is_save_due()
+    with monkeypatch.context() as patch, pytest.raises(forefetch.ForefetchError, match="No space"):
+        patch.setattr(archive, "write", write_to_a_full_disk)
+        learner.save()
+    assert learner.adopt_replacement()
+    assert not learner.is_save_due()
+    assert save(learner)
+    assert successes(forefetch.load(model)) == dict.fromkeys(TOUR, 20)
+
+
+def write_to_a_full_disk(model, path):
+    raise forefetch.ForefetchError(f"Cannot write {path}: No space left on device.")
 
 
 def test_sighup_saves_and_the_proxys_own_log_adds_nothing(model, tmp_path):

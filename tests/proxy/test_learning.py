@@ -187,7 +187,8 @@ def test_bots_and_browser_prefetches_teach_nothing(start, mark):
 def test_the_model_is_saved_and_a_new_proxy_starts_from_it(start, origin, tmp_path):
     path = tmp_path / "site.ff"
     teach(start(model=path, save_every=0.2), origin)
-    wait_until(lambda: path.exists() and forefetch.load(path).facts.frame["successes"].sum() == 120, "a save")
+    everything = pytest.approx(120, abs=0.2)  # each save ages the earlier ones a little
+    wait_until(lambda: forefetch.load(path).facts.frame["successes"].sum() == everything, "a save")
     assert forefetch.load(path).predict(["/"])["url"][0] == "/guide.html"
     second = start(policy="forefetch", model=path, save_every=0)
     visit(second, ["/"])

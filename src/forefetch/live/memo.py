@@ -6,8 +6,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.arrays import grown
-from forefetch.id_pool import IdPool
 from forefetch.live.batch import Texts, text_frame
 
 
@@ -25,19 +23,29 @@ class RuleMemo:
         self.clear()
 
     def clear(self) -> None:
-        self._seen = IdPool[int]()  # by hash, so that a long value takes no more room than a short one
-        self._results = np.zeros(1, self._fields)
+        # Sorted hashes take a fifteenth of a dict's room. The one that they start with bounds each search.
+        self._hashes, self._results = np.array([np.iinfo(np.int64).max]), np.zeros(1, self._fields)
 
     def __call__(self, **columns: Texts) -> NDArray[np.void]:
         """One record for each row of the columns."""
-        if len(self._seen) > self._capacity:
+        if len(self._hashes) > self._capacity:
             self.clear()
-        ids, firsts = self._seen.intern(list(map(hash, zip(*columns.values(), strict=True))))
-        if rows := firsts.tolist():
-            new = self._rule(
-                text_frame(**{name: [texts[at] for at in rows] for name, texts in columns.items()})
-            )
-            self._results = grown(self._results, len(self._seen))
-            for field in new:
-                self._results[field.name][ids[firsts]] = field.to_numpy()
-        return self._results.take(ids)
+        hashes = np.fromiter(map(hash, zip(*columns.values(), strict=True)), np.int64)
+        places = self._hashes.searchsorted(hashes)
+        if len(unknown := np.flatnonzero(self._hashes[places] != hashes)):
+            firsts = unknown[np.unique(hashes[unknown], return_index=True)[1]]
+            results = self._apply_rule(columns, firsts)
+            self._hashes = np.insert(self._hashes, places[firsts], hashes[firsts])
+            whole = f"V{self._fields.itemsize}"  # NumPy would copy records field by field
+            merged = np.insert(self._results.view(whole), places[firsts], results.view(whole))
+            self._results, places = merged.view(self._fields), self._hashes.searchsorted(hashes)
+        return self._results.take(places)
+
+    def _apply_rule(self, columns: dict[str, Texts], rows: NDArray[np.int64]) -> NDArray[np.void]:
+        """The rule sees the rows in their order of arrival, so that any ids it hands out are repeatable."""
+        order, results = np.argsort(rows), np.zeros(len(rows), self._fields)
+        arrived = rows[order].tolist()
+        texts = text_frame(**{name: [values[row] for row in arrived] for name, values in columns.items()})
+        for field in self._rule(texts):
+            results[field.name][order] = field.to_numpy()
+        return results

@@ -23,7 +23,7 @@ from forefetch.traffic.safety.settings import Purpose, SafetyRules
 
 COUNTS_PER_URL = 10
 
-_NONE = np.empty(0, np.int32)
+_NONE, _NO_MODEL = np.empty(0, np.int32), Model()
 
 
 class LivePipeline:
@@ -78,6 +78,8 @@ class LivePipeline:
             released = self.urls.pool.in_use()
             self._start()
             self._learn_anew(earlier)
+        if self._profiler.settled:
+            self._model = _NO_MODEL  # only a new start would read its tables
         if batch.time:
             released = np.union1d(released, self._make_room())
         (events, rows, people), lag = self._read(batch)

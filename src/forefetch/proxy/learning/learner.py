@@ -3,6 +3,7 @@
 import gc
 import logging
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from forefetch.live.checkpoint import Checkpoint, UnsavedRequests
 from forefetch.live.pipeline import COUNTS_PER_URL, LivePipeline
 from forefetch.live.results import JudgedForecast
 from forefetch.predict.model import Model
+from forefetch.predict.model_file import load
 from forefetch.proxy.settings import ProxySettings
 from forefetch.traffic.clock import DAY
 from forefetch.traffic.visits import IDLE_SECONDS
@@ -26,6 +28,7 @@ from forefetch.training.run import train
 
 _LAST_SAVE_SECONDS = 60  # systemd kills a service 90 s after asking it to stop
 _TRAINING_MEMORY = "425MB"  # training reckons 400 MB of it for libraries, which are loaded already
+_NO_MODEL = Model()
 
 
 class ProxyLearner:
@@ -34,10 +37,11 @@ class ProxyLearner:
     def __init__(self, settings: ProxySettings) -> None:
         self._settings = settings
         self._checkpoint = Checkpoint(settings.model) if settings.model else None
-        self._model = Model()
+        self._model = Model()  # from loading it until the first requests; the pipeline keeps what it needs
         self._unsaved, self._has_people = UnsavedRequests(), False
         self._pipeline: LivePipeline | None = None  # from `begin` until a save
         self._is_replaced = False  # a save found another's model in the file
+        self._has_save_failed = False
 
     def open(self) -> None:
         """Load the model, or create its file. Raises ForefetchError if neither can be done."""
@@ -45,7 +49,7 @@ class ProxyLearner:
             self._model = self._checkpoint.load_or_create(saving=self._settings.saves_model())
 
     def rules(self) -> PublishedRules:
-        """The browser rules of the model as it was loaded."""
+        """The browser rules of the model just loaded. Ask before the next `observe`."""
         return rules_to_serve(self._model, self._settings.control, self._settings.safety)
 
     def begin(self) -> None:
@@ -68,6 +72,7 @@ class ProxyLearner:
         After a personal request no page is guessed, since that visitor would not be given it.
         """
         assert self._pipeline
+        self._model = _NO_MODEL
         self._pipeline.note_failed_fetches(failed)
         *columns, durations = zip(*rows, strict=True)
         batch = RequestBatch._make([*columns, [None] * len(columns[0])])  # `personal` stands for `user`
@@ -85,7 +90,8 @@ class ProxyLearner:
 
     def is_save_due(self) -> bool:
         """Whether to save now, before the usual time: to keep up, or before switching to a new model."""
-        return bool(self._checkpoint and (self._checkpoint.has_news() or self._unsaved.is_half_full()))
+        is_pressing = self._unsaved.is_half_full() and not self._has_save_failed  # each try stops prefetching
+        return bool(self._checkpoint and (self._checkpoint.has_news() or is_pressing))
 
     def save(self, patience: float = 0) -> bool:
         """Have training add the unsaved requests to the model's file, and say whether it did.
@@ -95,27 +101,16 @@ class ProxyLearner:
         """
         if not (self._checkpoint and self._has_people and self._checkpoint.is_writable(patience)):
             return False
-        if self._checkpoint.has_news():  # for its limits and its half-life
-            self._model, self._is_replaced = self._checkpoint.load(), True
+        if self._checkpoint.has_news():
+            self._checkpoint.load()  # if it is damaged, the pipeline goes on
+            self._is_replaced = True
         live_hosts = self._pipeline.profile.own_hosts if self._pipeline else ()
         self._drop_pipeline()  # it need not fit in memory beside training
-        settings, model = self._settings, self._model
+        self._has_save_failed = True
         while self._unsaved:
-            requests = _on_the_models_host(self._unsaved.oldest(), model, live_hosts)
-            model = train(
-                requests,
-                self._checkpoint.path,
-                update=_after_downtime(model, requests) or True,
-                memory=_TRAINING_MEMORY,
-                half_life=model.history.half_life or "off",
-                keep_bots=settings.keep_bots,
-                max_urls=max(settings.max_urls, model.facts.frame.height),
-                max_counts=max(COUNTS_PER_URL * settings.max_urls, _longest_table(model)),
-                max_age=settings.safety.max_age,
-                deny=settings.safety.deny,
-            )
+            self._train(self._checkpoint.path, self._unsaved.oldest(), live_hosts)
             self._unsaved.drop_oldest()
-        self._has_people = False
+        self._has_people = self._has_save_failed = False
         return True
 
     def finish(self) -> bool:
@@ -131,19 +126,36 @@ class ProxyLearner:
         if not (self._checkpoint and (has_saved or self._checkpoint.has_news())):
             return False
         try:
-            self._model = self._checkpoint.load()
+            model = self._checkpoint.load()
         except ForefetchError:
             if not has_saved:
                 raise
+            model = _NO_MODEL  # the file has gone; the requests that are unsaved will start another
         self._drop_pipeline()  # two of them need not fit in memory
+        self._model = model
         self.begin()
         if self._is_replaced or not has_saved:
             logging.getLogger("forefetch").info("Switched to the new model at %s.", self._checkpoint.path)
         self._is_replaced = False
         return True
 
+    def _train(self, path: Path, requests: pl.DataFrame, live_hosts: tuple[str, ...]) -> None:
+        """Update the model's file with these requests, keeping its half-life and any higher limits."""
+        settings, model = self._settings, load(path) if path.exists() else _NO_MODEL
+        requests = _on_the_models_host(requests, model, live_hosts)
+        options: dict[str, Any] = {
+            "update": _after_downtime(model, requests) or True,
+            "half_life": model.history.half_life or "off",
+            "max_urls": max(settings.max_urls, model.facts.frame.height),
+            "max_counts": max(COUNTS_PER_URL * settings.max_urls, _longest_table(model)),
+            "max_age": settings.safety.max_age,
+            "deny": settings.safety.deny,
+        }
+        del model  # training reads its own copy, under the file's lock
+        train(requests, path, memory=_TRAINING_MEMORY, keep_bots=settings.keep_bots, **options)
+
     def _drop_pipeline(self) -> None:
-        self._pipeline = None
+        self._pipeline, self._model = None, _NO_MODEL
         gc.collect()  # its parts refer to each other
         return_freed_memory()
 

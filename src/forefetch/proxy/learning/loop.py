@@ -13,7 +13,7 @@ from forefetch.errors import ForefetchError
 from forefetch.live.results import JudgedForecast
 from forefetch.proxy.learning.dispatcher import PrefetchDispatcher
 from forefetch.proxy.learning.process import LearnerProcess
-from forefetch.proxy.learning.requests import Variant, is_learnable, row_of, variant_of
+from forefetch.proxy.learning.requests import MAX_BATCH, RequestQueue
 from forefetch.proxy.settings import ProxySettings
 from forefetch.proxy.speculation import Speculation
 from forefetch.proxy.stats import Stats
@@ -22,7 +22,6 @@ from forefetch.units import seconds
 
 # Between these lengths of the queue, the share of visitors who are learned from falls from all to none.
 EASY_WAITING, MAX_WAITING = 10_000, 30_000
-MAX_BATCH = 1024
 LONGEST_REST = 0.05
 # Serving is busy when it takes this share of a core. Learning may then take a twentieth of its time.
 BUSY_SHARE, LEARNING_SHARE = 0.75, 0.05
@@ -50,8 +49,7 @@ class Learning:
         self._settings = settings
         self._dispatcher = dispatcher
         self._stats = stats
-        self._rows: list[tuple[Any, ...]] = []
-        self._variants: list[Variant] = []
+        self._queue = RequestQueue()
         self._news = asyncio.Event()
         self._stopping = False
         self._thread = ThreadPoolExecutor(1, "forefetch-learning")  # it only waits for the learner
@@ -62,13 +60,11 @@ class Learning:
         if self.state == "failed":
             self._stats.requests_not_learned += len(batch)
             return
-        if len(self._rows) > EASY_WAITING:
-            taken = 256 * (MAX_WAITING - len(self._rows)) // (MAX_WAITING - EASY_WAITING)
+        if len(self._queue) > EASY_WAITING:
+            taken = 256 * (MAX_WAITING - len(self._queue)) // (MAX_WAITING - EASY_WAITING)
             offered, batch = batch, [done for done in batch if hash(done.client) & 255 < taken]
             self._stats.requests_not_learned += len(offered) - len(batch)
-        batch = list(filter(is_learnable, batch))
-        self._rows += map(row_of, batch)
-        self._variants += map(variant_of, batch)
+        self._queue.add(batch)
         self._news.set()
 
     @asynccontextmanager
@@ -107,7 +103,7 @@ class Learning:
                 await self._learn_until_stopped()
                 break
             except Exception as error:
-                self.state, self._rows, self._variants = "failed", [], []
+                self.state, self._queue = "failed", RequestQueue()
                 _log.error("Learning has stopped, and the cache goes on without it for now: %s", error)
             if self._stopping:
                 return
@@ -122,9 +118,9 @@ class Learning:
     async def _learn_until_stopped(self) -> None:
         save_every = seconds(self._settings.save_every) or math.inf
         next_save, next_check = monotonic() + save_every, monotonic() + FILE_CHECK_SECONDS
-        while self._rows or not self._stopping:
+        while self._queue or not self._stopping:
             await self._learn_some()
-            if self.save_wanted and len(self._rows) < MAX_BATCH:
+            if self.save_wanted and len(self._queue) < MAX_BATCH:
                 self.save_wanted, next_check = False, 0.0
                 next_save = 0.0 if self._settings.saves_model() else next_save
             if not self._settings.model or monotonic() < min(next_check, next_save):
@@ -138,15 +134,14 @@ class Learning:
             next_check = monotonic() + FILE_CHECK_SECONDS
 
     async def _learn_some(self) -> None:
-        if not self._rows:
+        if not self._queue:
             self._news.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(FILE_CHECK_SECONDS):
                     await self._news.wait()
             return
-        rows, variants = self._rows[:MAX_BATCH], self._variants[:MAX_BATCH]
+        rows, variants = self._queue.take()
         began, served = monotonic(), thread_time()
-        del self._rows[:MAX_BATCH], self._variants[:MAX_BATCH]
         judged: JudgedForecast = await self._call("observe", rows, self._dispatcher.take_failures())
         await self._dispatcher.follow(judged, variants)
         self._stats.requests_learned += judged.people
@@ -156,7 +151,7 @@ class Learning:
     async def _rest(self, took: float, used: float) -> None:
         """Pause after a batch that `took` so many seconds, of which the server `used` so many."""
         began, served = monotonic(), thread_time()
-        if len(self._rows) < MAX_BATCH:
+        if len(self._queue) < MAX_BATCH:
             # A batch costs about as much whatever its size. Resting lets batches grow with the load.
             await asyncio.sleep(min(4 * took, LONGEST_REST))
         # A busy server gets back the time that it lost: none, if the learner has its own core.

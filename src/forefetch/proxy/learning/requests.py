@@ -1,5 +1,8 @@
-"""What learning and prefetching need of an exchange, small enough to queue by the thousand."""
+"""The queue of finished requests for the learner, with what learning and prefetching need of each."""
 
+import pickle
+import zlib
+from collections import deque
 from typing import Any, NamedTuple
 
 from forefetch.http.messages import Line
@@ -7,6 +10,7 @@ from forefetch.http.sharing import purpose_of
 from forefetch.proxy.stats import OWN
 from forefetch.proxy.wire.exchange import Exchange
 
+MAX_BATCH = 1024
 LONGEST_URL = 2048
 LONGEST_FIELD = 400
 
@@ -20,11 +24,41 @@ class Variant(NamedTuple):
     languages: bytes
 
 
-def is_learnable(exchange: Exchange) -> bool:
+class RequestQueue:
+    """First in, first out, in batches. A backlog is compressed, as objects take a kilobyte a request."""
+
+    def __init__(self) -> None:
+        self._packed: deque[bytes] = deque()  # full batches, which came before the loose requests
+        self._rows: list[tuple[Any, ...]] = []
+        self._variants: list[tuple[Any, ...]] = []
+
+    def __len__(self) -> int:
+        return MAX_BATCH * len(self._packed) + len(self._rows)
+
+    def add(self, exchanges: list[Exchange]) -> None:
+        exchanges = list(filter(_is_learnable, exchanges))
+        self._rows += map(_row_of, exchanges)
+        self._variants += map(_variant_of, exchanges)
+        while len(self._rows) >= 2 * MAX_BATCH:
+            self._packed.append(zlib.compress(pickle.dumps(self._take_loose()), 1))
+
+    def take(self) -> tuple[list[tuple[Any, ...]], list[Variant]]:
+        """The oldest requests: their rows for the learner, and their variants."""
+        packed = self._packed
+        rows, variants = pickle.loads(zlib.decompress(packed.popleft())) if packed else self._take_loose()
+        return rows, list(map(Variant._make, variants))
+
+    def _take_loose(self) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]]]:
+        batch = self._rows[:MAX_BATCH], self._variants[:MAX_BATCH]
+        del self._rows[:MAX_BATCH], self._variants[:MAX_BATCH]
+        return batch
+
+
+def _is_learnable(exchange: Exchange) -> bool:
     return exchange.answered and exchange.outcome != OWN and len(exchange.request.target) <= LONGEST_URL
 
 
-def row_of(exchange: Exchange) -> tuple[Any, ...]:
+def _row_of(exchange: Exchange) -> tuple[Any, ...]:
     """The fields of a `RequestBatch`, and the duration. The client is the one that a trusted proxy named."""
     request = exchange.request
     field = request.fields.get
@@ -46,8 +80,8 @@ def row_of(exchange: Exchange) -> tuple[Any, ...]:
     )
 
 
-def variant_of(exchange: Exchange) -> Variant:
+def _variant_of(exchange: Exchange) -> tuple[Any, ...]:
     request = exchange.request
     field = request.fields.get
     encodings, languages = field(b"accept-encoding", b""), field(b"accept-language", b"")
-    return Variant._make((request.host, request.route, encodings[:LONGEST_FIELD], languages[:LONGEST_FIELD]))
+    return request.host, request.route, encodings[:LONGEST_FIELD], languages[:LONGEST_FIELD]

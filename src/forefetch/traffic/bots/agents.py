@@ -5,8 +5,10 @@ import re
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import polars as pl
+if TYPE_CHECKING:  # the proxy's serving process needs `OWN_AGENT`, and does without Polars
+    import polars as pl
 
 OWN_AGENT = "forefetch/"
 
@@ -22,7 +24,7 @@ _SIGNS = (
 _INNOCENT = r"; Android [^()]*|Instagram [0-9.]+ Android \(.*|Sogou(?:MobileBrowser|MSE|Search)|\bViber/"
 
 
-def is_bot(agent: pl.Expr) -> pl.Expr:
+def is_bot(agent: "pl.Expr") -> "pl.Expr":
     """Whether the agent names a program. False where it is null."""
     names, patterns = _listed()
     text = agent.str.replace_all(_INNOCENT, "")
@@ -30,7 +32,7 @@ def is_bot(agent: pl.Expr) -> pl.Expr:
     return (listed | text.str.contains(_SIGNS)).fill_null(False)
 
 
-def is_own(agent: pl.Expr) -> pl.Expr:
+def is_own(agent: "pl.Expr") -> "pl.Expr":
     """Whether forefetch's warmer or proxy sent the request."""
     return agent.str.starts_with(OWN_AGENT).fill_null(False)
 
