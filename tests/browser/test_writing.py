@@ -93,6 +93,13 @@ def test_an_outage_stops_exports_until_it_has_lasted_for_days(rich, tmp_path):
     )
 
 
+def test_an_outage_stops_a_weekly_export_too(rich, tmp_path):
+    forefetch.export(rich, "nginx", tmp_path)
+    model = after_a_night(after_a_night(rich, visits(CHAIN), 6), answered(404), 7)
+    with pytest.raises(ForefetchError, match="collapsed"):
+        forefetch.export(model, "nginx", tmp_path)
+
+
 def test_the_command_fails_on_a_collapse_unless_forced(rich, poor, tmp_path):
     forefetch.export(rich, "nginx", out := tmp_path / "out")
     poor.save(tmp_path / "poor.ff")

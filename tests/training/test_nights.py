@@ -209,7 +209,74 @@ def test_a_second_site_blocks_exports_only_while_it_is_there(nights, logs_host, 
     nights.add(site.night(nights.day), other.night(nights.day, people=20) if host else [], host=host)
     plan = forefetch.export(nights.model, "nginx", nights.folder / "out").plan
     assert ("/", "/pricing") in plan.rules.select("page", "url").rows()
+    assert "/forum" not in {*plan.pages, *plan.hover}
     assert successes(nights.model)["/"] > 200  # the earlier nights still count
+
+
+@pytest.mark.parametrize("logs_host", [False, True])
+def test_choosing_a_site_needs_no_new_lines(nights, logs_host):
+    site, other = Site(logs_host=logs_host), replace(OTHER, logs_host=logs_host)
+    if not logs_host:
+        nights.add(site.night(0))
+    nights.add(site.night(1), other.night(1, people=20))
+    assert nights.plan().mixed_sites
+    nights.model = counted(nights.logs, nights.model, **QUICK, host="shop.example").model
+    assert "/pricing" in nights.plan().pages and "/forum" not in nights.plan().pages
+
+
+@pytest.mark.parametrize("logs_host", [False, True])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_night_of_another_site_alone_does_not_take_the_model_over(nights, logs_host, mixed):
+    site, other = Site(logs_host=logs_host), replace(OTHER, logs_host=logs_host)
+    nights.add(site.night(0), other.night(0, people=20 * mixed))
+    for lines in (other.night(1, people=30), site.night(2), site.night(3)):
+        nights.add(lines)
+        assert "/forum" not in nights.plan().pages
+    assert "/pricing" in nights.plan().pages
+
+
+@pytest.mark.parametrize("logs_host", [False, True])
+@pytest.mark.parametrize("host", [None, "other.example"])
+def test_a_site_that_takes_the_model_over_gets_none_of_the_old_pages(nights, logs_host, host):
+    nights.add(Site(logs_host=logs_host).night(0))
+    for _ in range(1 if host else 3):
+        nights.add(replace(OTHER, logs_host=logs_host).night(nights.day), host=host, max_age="30d")
+    assert set(nights.plan().pages) == {"/", "/forum", "/threads"}
+
+
+def test_a_site_may_move_while_its_old_host_still_answers(nights):
+    old, new = (Site(logs_host=True, host=host) for host in ("shop.example", "new.example"))
+    nights.add(old.night(0))
+    for day in (1, 2):
+        nights.add(old.night(day, people=20), new.night(day))
+    assert nights.model.history.profile.sites == ("new.example",)
+    assert "/pricing" in nights.plan().pages and all(url[0] == "/" for url in successes(nights.model))
+
+
+def refused_crawlers(day, page, **options):
+    lines = Site({"/": {page: 1}}, statuses={page: 403}, serves_assets=False, **options).night(day, people=5)
+    return [text.rpartition(' "')[0] + ' "Googlebot/2.1"' for text in lines if page in text]
+
+
+def test_a_night_of_bots_alone_changes_the_stored_verdicts(tmp_path):
+    model = forefetch.train(saved(tmp_path / "0.log", Site().night(0)))
+    assert "/team" in forefetch.export(model, "urls", tmp_path / "out").plan.pages
+    model = forefetch.train(saved(tmp_path / "1.log", refused_crawlers(1, "/team")), update=model)
+    assert "/team" not in forefetch.export(model, "urls", tmp_path / "out").plan.pages
+
+
+def test_what_crawlers_got_stays_with_a_site_that_is_chosen_later(nights):
+    site, other = Site(without(LINKS, "/team"), logs_host=True), replace(OTHER, logs_host=True)
+    nights.add(site.night(0), other.night(0, people=20), refused_crawlers(0, "/team", logs_host=True))
+    nights.add(Site(logs_host=True).night(1), host="shop.example")
+    assert "refuses some clients" in nights.verdicts()["/team"]
+
+
+def test_members_do_not_outvote_the_crawlers_that_were_refused(nights):
+    nights.add(Site().night(0), refused_crawlers(0, "/pricing"))
+    for _ in range(4):
+        nights.add(Site().night(nights.day))
+    assert "refuses some clients" in nights.verdicts()["/pricing"]
 
 
 def test_a_few_visits_to_a_second_site_block_no_export_of_a_large_model(nights):
@@ -242,7 +309,10 @@ def test_evidence_of_privacy_is_not_pruned_first(nights):
     assert "refuses some clients" in nights.verdicts()["/team"]
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:20] + bytes(999)])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[: len(data) // 2], lambda data: data[:20] + bytes(999), lambda data: data[20:]],
+)
 def test_a_damaged_archive_fails_the_run_after_the_rest_is_saved(tmp_path, damage):
     logs, model = tmp_path / "logs", tmp_path / "model.ff"
     logs.mkdir()
@@ -253,7 +323,7 @@ def test_a_damaged_archive_fails_the_run_after_the_rest_is_saved(tmp_path, damag
     saved(logs / "access.log", Site().night(1))
     for _ in range(2):
         with pytest.raises(forefetch.ForefetchError, match=r"access\.log\.1\.gz.*rest"):
-            forefetch.train(logs, model, update=True, half_life="off")
+            forefetch.train(sorted(logs.iterdir()), model, update=True, half_life="off")
         assert successes(forefetch.load(model))["/"] == 300
     old.write_bytes(whole)
     assert successes(forefetch.train(logs, model, update=True, half_life="off"))["/"] == 300

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _LEAST_KEPT = 0.25
-_LONGEST_OUTAGE = 3 * 86400  # seconds of traffic, after which a loss is taken for a change of the site
+LONGEST_OUTAGE = 3 * 86400  # seconds, after which pages that have not been served are taken to have gone
+_LONGEST_REFUSAL = 30 * 86400  # of traffic since the last export
 _FEWEST_TO_JUDGE = {"immediate rules": 8, "routes": 1, "pages": 8}
 
 
@@ -79,6 +80,8 @@ class Withdrawal(NamedTuple):
     """The keys of the URLs that are now known to be private, or to act."""
     measured: set[int]
     """The keys of the pages that are still fit for a rule, if rules were chosen on enough held-out clicks."""
+    served: set[int] | None
+    """The keys of the pages served within `LONGEST_OUTAGE`; None if the model is younger than that."""
 
 
 def collapse(old: Contents | None, new: Contents, reasons: Withdrawal) -> str | None:
@@ -87,9 +90,13 @@ def collapse(old: Contents | None, new: Contents, reasons: Withdrawal) -> str | 
     New options and an upgrade may remove anything. So may a loss that lasts, and nothing may keep a private
     name published.
     """
-    if old is None or old.options != new.options or new.end - old.end > _LONGEST_OUTAGE:
+    if old is None or old.options != new.options or new.end - old.end > _LONGEST_REFUSAL:
         return None
     if not reasons.private.isdisjoint(old.keys):
+        return None
+    if reasons.served is not None and len(reasons.served.intersection(old.keys)) < _LEAST_KEPT * len(
+        old.keys
+    ):
         return None
     by_choice = 2 * len(reasons.measured.intersection(old.keys)) > len(old.keys)
     for (kind, before), after in zip(old.sizes().items(), new.sizes().values(), strict=True):

@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from forefetch import __version__
-from forefetch.browser.changes import Changes, Contents, Withdrawal
+from forefetch.browser.changes import LONGEST_OUTAGE, Changes, Contents, Withdrawal
 from forefetch.browser.rules.options import RuleOptions, control_share
 from forefetch.browser.rules.plan import RulePlan, plan_rules
 from forefetch.browser.targets import TARGETS
@@ -72,9 +72,7 @@ def export(model: Model | PathLike, given: ExportOptions) -> Export:
     steps = bundle.steps + [_SPEED_BRAIN] * (target.has_rules and _shows_cloudflare(known))
     settings = stable_key(repr((to, options, judged.rules, __version__, judge_version())))
     contents = _contents(plan, target, Contents(f"{settings:016x}", end=known.clock().end))
-    private = _private_keys(judged) | set(map(stable_key, probe.hidden if probe else ()))
-    fit = known.facts.frame["key"].filter(judged.known("publish").is_null())
-    withdrawal = Withdrawal(private, measured=set(fit) if plan.enough_evidence else set())
+    withdrawal = _reasons_to_withdraw(judged, plan, probe.hidden if probe else frozenset())
     changes = write_export(bundle.files, contents, place.out, None if given.force else withdrawal)
     return Export(plan, [place.out / name for name in bundle.files], steps, changes)
 
@@ -87,11 +85,17 @@ def _contents(plan: RulePlan, target: Target, empty: Contents) -> Contents:
     return replace(empty, rules=rules, routes=plan.hover, keys=sorted(map(stable_key, named)))
 
 
-def _private_keys(site: JudgedSite) -> set[int]:
-    """The keys of the URLs that are private or that act. A page that has gone may only be down."""
-    verdict = pl.col("publish")
+def _reasons_to_withdraw(site: JudgedSite, plan: RulePlan, hidden: frozenset[str]) -> Withdrawal:
+    facts = site.facts.frame.hstack(site.judgement.urls)
+    verdict, since = pl.col("publish"), site.facts.end - LONGEST_OUTAGE
+    # A page that has gone may only be down.
     unsafe = (pl.col("hidden") & (verdict != int(Reason.GONE))) | (verdict == int(Reason.WRITES))
-    return set(site.facts.frame["key"].filter(site.judgement.urls.select(unsafe).to_series()))
+    is_older = facts["first_seen"].is_between(0, since, closed="none").any()
+    return Withdrawal(
+        private={*facts.filter(unsafe)["key"], *map(stable_key, hidden)},
+        measured=set(facts.filter(verdict == 0)["key"]) if plan.enough_evidence else set(),
+        served=set(facts.filter(pl.col("last_seen") >= since)["key"]) if is_older else None,
+    )
 
 
 def _checked_plan(

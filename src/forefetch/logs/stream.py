@@ -69,10 +69,13 @@ def read_files(
                     if progress:
                         progress(done + reader.position, total)
             except NotALogError as refusal:
-                if not _can_pass_over(file, refusal):
+                if _can_pass_over(file, refusal):
+                    refusals.append(refusal)
+                    reader.account.ignored[str(file)] = str(refusal).splitlines()[0]
+                elif account.damaged is None:
                     raise
-                refusals.append(refusal)
-                reader.account.ignored[str(file)] = str(refusal).splitlines()[0]
+                else:  # an archive whose first bytes are damaged is not known for one
+                    account.damaged[str(file)] = str(refusal)
             except DamagedLogError as damage:
                 if account.damaged is None:
                     raise

@@ -50,6 +50,10 @@ class History:
     """The number of requests in the last update that `profile` was checked against."""
     doubts: dict[str, float] = field(default_factory=dict)
     """For each decision in `profile`, the evidence against it that is not yet enough to change it."""
+    alone_until: float = 0.0
+    """Until this time, the logs held no site but the model's own."""
+    former_hosts: tuple[str, ...] = ()
+    """The hosts that led the names of the site's URLs, until it was chosen from among several."""
     logged: Fingerprints = field(default_factory=Fingerprints)
     """The requests that have been counted, from logs or from a proxy."""
     lag: float = 0.0

@@ -10,8 +10,8 @@ import polars as pl
 
 from forefetch.predict.model import Model
 from forefetch.traffic.clock import DAY
-from forefetch.traffic.encoding.keys import stable_keys
-from forefetch.traffic.facts import UrlFacts, requests, shows_harm
+from forefetch.traffic.facts import requests, shows_harm
+from forefetch.traffic.safety.response_rules import NOISE_SHARE
 from forefetch.training.settings import TrainSettings
 from forefetch.training.totals import Totals
 from forefetch.units import seconds
@@ -35,36 +35,38 @@ def aged(model: Model, factor: float) -> Model:
 
 def advanced(model: Model, new: Totals, settings: TrainSettings) -> Model:
     """The model made ready for new traffic: its clock moved to that traffic's end, and aged to then."""
-    history, clock, frame = (
-        model.history,
-        new.clock,
-        _giving_way(model.facts.frame, new.facts.frame, settings),
-    )
+    history, clock = replace(model.history, half_life=settings.half_life_seconds), new.clock
+    frame, span = model.facts.frame, seconds(settings.max_age)
     if new.strays and history.end:  # they come after any outage that lay in the gap
         frame = frame.with_columns(pl.col("last_gone").clip(upper_bound=model.clock().end + 0.5))
-    span = seconds(settings.max_age)
     if settings.prune and clock.end // span > history.end // span:  # so a set covers one span or two
         frame = frame.with_columns(addresses="new_addresses", visitors="new_visitors")
         frame = frame.with_columns(pl.col("new_addresses", "new_visitors") * 0)
     model = replace(model, facts=replace(model.facts, frame=frame))
-    history = replace(history, half_life=settings.half_life_seconds)
-    if clock.end <= history.end:
-        return replace(model, history=history)
-    model = aged(model, settings.ageing(clock.end - history.end) if history.end else 1.0)
-    return replace(model, history=replace(history, end=clock.end, lag=clock.lag, lag_since=clock.lag_since))
+    if clock.end > history.end:
+        model = aged(model, settings.ageing(clock.end - history.end) if history.end else 1.0)
+        history = replace(history, end=clock.end, lag=clock.lag, lag_since=clock.lag_since)
+    frame = _giving_way(model.facts.frame, new.facts.frame, settings)
+    return replace(model, facts=replace(model.facts, frame=frame), history=history)
 
 
 def _giving_way(old: pl.DataFrame, new: pl.DataFrame, settings: TrainSettings) -> pl.DataFrame:
     """The old facts, ready to merge with later ones that say another size or kind of a URL.
 
-    Merging keeps the largest size, and takes a URL for a page only if all parts do.
+    Merging keeps the largest size, and takes a URL for a page only if all parts do. But where bots have
+    been refused a page, more visits by its members must not make those refusals look like noise.
     """
     news = new.select("key", "is_page", "successes", "size", "last_seen")
     both = old.join(news, on="key", how="left", suffix="_now", maintain_order="left")
     size, gap = pl.col("size"), pl.col("last_seen_now") - pl.col("last_seen")
     served_since = (gap > 0) & ((pl.col("size_now") > 1) | (size <= 1))  # a 304 shows neither size nor type
     faded = size * pl.lit(settings.ageing(DAY)) ** (gap / DAY)
+    refusals, successes = pl.col("refusals"), pl.col("successes")
+    bots_refused = refusals > 1.001 * (pl.col("redirects") + pl.col("failures"))
+    telling = bots_refused & (refusals >= NOISE_SHARE * successes) & shows_harm() & settings.prune
+    least = 1.001 * NOISE_SHARE * (successes + pl.col("successes_now").fill_null(0))
     return both.with_columns(
+        refusals=pl.when(telling).then(refusals.clip(least)).otherwise(refusals),
         size=pl.when(served_since).then(faded.ceil().cast(pl.Int64)).otherwise(size),
         is_page=pl.when(served_since & (pl.col("successes_now") >= _TELLING_SUCCESSES))
         .then("is_page_now")
@@ -111,22 +113,6 @@ def _lapsed(frame: pl.DataFrame, since: float) -> pl.DataFrame:
         signed_in=pl.when(members_only).then("successes").otherwise(signed_in),
         named=pl.when(members_only & (pl.col("named") >= signed_in)).then("successes").otherwise("named"),
     )
-
-
-def with_bare_names(model: Model, hosts: tuple[str, ...]) -> Model:
-    """A model of several sites as one of the site on these hosts, whose URLs are then named by their paths.
-
-    Its facts and clicks are kept. The counts of sequences hold only hashes of names, and are learned anew.
-    """
-
-    def renamed(frame: pl.DataFrame) -> pl.DataFrame:
-        parts = pl.col("url").str.extract_groups("^http://([^/]*)(/.*)$").struct
-        return frame.with_columns(url=pl.when(parts[0].is_in(hosts)).then(parts[1]).otherwise("url"))
-
-    frame = renamed(model.facts.frame)
-    keys = frame["key"], pl.Series(stable_keys(frame["url"]))
-    facts = replace(model.facts, frame=frame.with_columns(key=keys[1]), tail=renamed(model.facts.tail))
-    return replace(model, facts=UrlFacts.merge([facts]), clicks=model.clicks.with_keys(*keys))
 
 
 def pruned(model: Model, settings: TrainSettings) -> Model:

@@ -12,6 +12,7 @@ from forefetch.errors import ForefetchError
 from forefetch.habit_rules.counts import HabitCounts
 from forefetch.habit_rules.visitor_key import visitor_key
 from forefetch.logs.accounting import ParsedLog
+from forefetch.logs.options import read_options as checked_options
 from forefetch.logs.parsing.refusals import EmptyLogError
 from forefetch.logs.reading import LogInput
 from forefetch.mining.trends import TrendCounts
@@ -31,6 +32,7 @@ from forefetch.training.local import LocalEngine, Watcher
 from forefetch.training.log_sample import LogSample
 from forefetch.training.open_visits import still_open
 from forefetch.training.plan import VARIABLE_SAMPLE, TrainingPlan
+from forefetch.training.renaming import with_former_crawls, with_profile, with_site_chosen
 from forefetch.training.reprofiling import ProfileRevision
 from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import detached
@@ -127,13 +129,14 @@ def count_logs(
         if base is None:
             raise
         return _run(base, ParsedLog(), Totals(), 0)
-    history = reading.marks.added_to(earlier.history)
+    history, host = reading.marks.added_to(earlier.history), checked_options(**read_options).host
     if not reading.sample.requests:
         if base is None:
             raise ForefetchError(_why_no_requests(reading.parsed))
-        return _run(replace(base, history=history), reading.parsed, Totals(), 0)
+        model = replace(base, history=history)
+        return _run(with_site_chosen(model, host) if host else model, reading.parsed, Totals(), 0)
     history = replace(history, made_by=UPDATED) if base else history
-    earlier = _profiled(replace(earlier, history=history), reading.sample, bool(read_options.get("host")))
+    earlier = _profiled(replace(earlier, history=history), reading.sample, bool(host))
     plan = _plan(engine, reading, settings, earlier)
     parsed = reading.parsed
     del reading  # its sample would keep the dictionaries of all texts alive
@@ -141,7 +144,7 @@ def count_logs(
     totals = engine.count(plan)
     if base is None and not totals.requests:
         raise ForefetchError(why_empty(totals.funnel))
-    earlier = ageing.advanced(earlier, totals, settings)
+    earlier = ageing.advanced(with_former_crawls(earlier, totals.facts.frame["url"]), totals, settings)
     # Logs that end before the model does count for less.
     weight = settings.ageing(earlier.history.end - totals.clock.end) if totals.clock.end else 1.0
     model = _added(engine, plan, earlier, totals.aged(weight), weight)
@@ -157,25 +160,23 @@ def count_logs(
 def _profiled(model: Model, sample: LogSample, chosen: bool) -> Model:
     """The model with the profile that holds once these requests are in. The user may have `chosen` a site."""
     history, table = model.history, sample.table()
-    old, doubts = history.profile, history.doubts
+    old = history.profile
     if 0 < sample.timed < sample.requests or (history.profiled and old.timed != bool(sample.timed)):
         raise ForefetchError("One model cannot hold both a clickstream and logs with times.")
+    if not (old.mixed or "sites" in history.doubts):
+        history = replace(history, alone_until=model.clock().end)
     if history.profiled and old.timed:
-        earlier = float(model.facts.frame["successes"].sum())
-        revision = ProfileRevision(old, doubts, table, sample.requests / table.height, earlier, chosen)
-        profile, doubts = revision.profile, revision.doubts
+        revision = ProfileRevision(
+            replace(model, history=history), table, sample.requests / table.height, chosen
+        )
+        profile, moved, history = revision.profile, revision.moved, replace(history, doubts=revision.doubts)
     else:
-        profile = profile_site(table)
+        profile, moved = profile_site(table), False
     for note in profile.notes():
         if note not in old.notes():
             logging.getLogger("forefetch").warning("%s", note)
-    if old.absolute_urls and not profile.absolute_urls:
-        model = ageing.with_bare_names(model, profile.own_hosts)
-    return replace(
-        model,
-        clicks=replace(model.clicks, mixed_sites=profile.mixed_names),
-        history=replace(history, profile=profile, profiled=sample.requests, doubts=doubts),
-    )
+    model = replace(model, history=replace(history, profiled=sample.requests))
+    return with_profile(model, profile, moved, logs_host=old.absolute_urls or table["host"].count() > 0)
 
 
 def _plan(engine: Engine, reading: Reading, settings: TrainSettings, earlier: Model) -> TrainingPlan:

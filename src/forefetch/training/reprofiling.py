@@ -10,22 +10,23 @@ from typing import Any
 
 import polars as pl
 
+from forefetch.predict.site import Site
 from forefetch.traffic import kinds
 from forefetch.traffic.funnel import WITHOUT_NAMED_BOTS
 from forefetch.traffic.prefetches.unmarked import INSTANT
-from forefetch.traffic.prepare import prepare
-from forefetch.traffic.profile import SiteProfile
+from forefetch.traffic.prepare import Traffic, prepare
 from forefetch.traffic.profiling import MOST_SHAPES, profile_site
-from forefetch.traffic.sites import SITE_SHARE
+from forefetch.traffic.sites import SITE_SHARE, with_twins
 
 _FIELDS = ("has_agents", "forwarded_hops", "has_referrers")  # that a log may gain
 _BEHAVIOUR = ("shared_addresses", "bot_signs", "assetless_hosts", "prefetch_signs")
 _ENOUGH_VISITS = 20
-_SUSPECT_REQUESTS_PER_VISIT = (
-    600  # or a site whose people all came to look like bots would never be relearned
-)
+# Suspected bots count a little, or a site whose people all came to look like bots would never be relearned.
+_SUSPECT_REQUESTS_PER_VISIT = 600
 _ENOUGH_OF_A_SHAPE = 10
-_NEW_SITE_SHARE = 0.2  # of the model's requests
+_ALONE_SHARE = (
+    0.2  # of the model's requests: so many of its busiest site alone show that the others have gone
+)
 _MOST_HOSTS = 1000
 
 
@@ -33,21 +34,18 @@ class ProfileRevision:
     """The `profile` that holds once some new requests are in, and the `doubts` about it that remain.
 
     `doubts` has, for each decision, the evidence against it that the last updates in a row have brought.
-    `sample` is a request table of whole visitors, and stands for `scale` times as many requests. `earlier`
-    is the number of requests that the model holds. With `chosen`, the user has picked the site.
+    `sample` is a request table of whole visitors, and stands for `scale` times as many requests. With
+    `chosen`, the user has picked the site.
     """
 
-    def __init__(
-        self,
-        old: SiteProfile,
-        doubts: dict[str, float],
-        sample: pl.DataFrame,
-        scale: float,
-        earlier: float,
-        chosen: bool,
-    ) -> None:
-        self._old, self._new, self.doubts = old, profile_site(sample), dict(doubts)
-        self._sample, self._scale, self._earlier, self._chosen = sample, scale, earlier, chosen
+    def __init__(self, site: Site, sample: pl.DataFrame, scale: float, chosen: bool) -> None:
+        old = self._old = site.history.profile
+        self._new, self.doubts = profile_site(sample), dict(site.history.doubts)
+        self._site, self._sample, self._scale, self._chosen = site, sample, scale, chosen
+        own = site.facts.frame.filter(pl.col("url").str.starts_with("/") | old.absolute_urls)
+        self._earlier = float(own["successes"].sum())
+        self.moved = False
+        """Whether the profile has the same site under another host."""
         decided = self._decisions() | self._sites()
         if decided["shared_addresses"]:  # one bot would condemn everyone who has its agent
             decided |= {"bot_signs": (), "prefetch_signs": ()}
@@ -68,32 +66,66 @@ class ProfileRevision:
         return decided
 
     def _sites(self) -> dict[str, Any]:
+        """The profile's sites and hosts. Another site takes the model over only once it outweighs it."""
         old, new = self._old, self._new
+        if not new.sites:
+            return {}
         adopted = {
             name: getattr(new, name) for name in ("sites", "other_share", "own_hosts", "absolute_urls")
         }
-        both = tuple(sorted(list(dict.fromkeys(new.own_hosts + old.own_hosts))[:_MOST_HOSTS]))
-        if not new.sites:
-            return {}
-        if self._chosen or not old.sites or (old.absolute_urls and new.absolute_urls):
+        if not old.sites or (old.absolute_urls and new.absolute_urls):
             self._yields("sites")
             return adopted
-        is_same = not set(new.sites).isdisjoint(old.own_hosts)
-        if old.absolute_urls or (not is_same and self._sample["host"].count()):
-            # The other sites have gone, or this one has moved. Meanwhile their hosts keep URLs apart.
-            lasts = self._yields("sites", self._requests, _NEW_SITE_SHARE * self._earlier)
-            return adopted if lasts else {"own_hosts": both if old.absolute_urls else old.own_hosts}
-        if new.absolute_urls:  # the model stays with its site, and the URLs of others keep their hosts
+        both = tuple(sorted(list(dict.fromkeys(new.own_hosts + old.own_hosts))[:_MOST_HOSTS]))
+        by_host = self._sample["host"].str.contains(new.sites[0].removeprefix("www."), literal=True).any()
+        stays = new.sites[0] in with_twins({old.sites[0]}) or (
+            by_host and not old.mixed and new.sites[0] in old.own_hosts
+        )
+        if old.mixed:
+            if self._others_have_gone(stays):
+                return adopted
+            return {"own_hosts": both}
+        moves = not stays and self._is_familiar()
+        if by_host and not stays:  # meanwhile, hosts keep the other site's URLs apart
+            is_there = not set(new.sites).isdisjoint(old.own_hosts)
+            evidence = None if self._chosen or (is_there and not moves) else self._requests
+            if not self._yields("sites", evidence, self._earlier) or (is_there and not moves):
+                return {}
+            self.moved = moves
+            hosts = with_twins({*old.own_hosts, new.sites[0]})
+            return {"sites": new.sites[:1], "own_hosts": hosts} if moves else adopted
+        if new.absolute_urls:
             self._yields("sites")
             return {}
-        if new.mixed and not old.mixed:
-            needed = SITE_SHARE * (self._earlier + self._requests)
-            changes = self._yields("sites", self._requests * new.other_share, needed)
-        else:
-            changes = self._yields("sites", self._visits if old.mixed > new.mixed else None, _ENOUGH_VISITS)
         lost = self._visits if set(old.own_hosts) - set(new.own_hosts) else None
         hosts = new.own_hosts if self._yields("own_hosts", lost, _ENOUGH_VISITS) else both
-        return (adopted if changes else {}) | {"own_hosts": hosts}
+        if self._chosen or ((stays or moves) and not new.mixed):
+            self._yields("sites")
+            self.moved = moves
+            return adopted | {"own_hosts": hosts}
+        # Only referrers show another site, so nothing keeps its URLs apart.
+        others = self._requests * (new.other_share if stays or moves else 1)
+        mixes = self._yields("sites", others, SITE_SHARE * (self._earlier + self._requests))
+        sites = new.sites if stays or moves else (*old.sites, *new.sites)
+        self.moved = moves and mixes
+        return {"own_hosts": hosts, "sites": tuple(dict.fromkeys(sites)) if mixes else old.sites}
+
+    def _others_have_gone(self, stays: bool) -> bool:
+        """Whether a model of several sites becomes one of the latest site, which `stays` its busiest."""
+        if self._chosen or self._new.mixed:
+            return self._yields("sites") and not self._new.mixed
+        if stays and not self._old.absolute_urls:
+            return self._yields("sites", self._visits, _ENOUGH_VISITS)
+        return self._yields("sites", self._requests, self._earlier * (_ALONE_SHARE if stays else 1))
+
+    def _is_familiar(self) -> bool:
+        """Whether the busiest site's page views are mostly of the model's own pages, the home page aside."""
+        traffic, facts = self._traffic, self._site.facts.frame
+        urls = traffic.items["url"].gather(traffic.requests.filter("view")["item"])
+        paths = urls.str.strip_prefix(f"http://{self._new.sites[0]}")
+        paths = paths.filter(paths.str.contains("^/."))
+        own = facts.filter(pl.col("successes") > 0, pl.col("first_seen") <= self._site.history.alone_until)
+        return 2 * int(paths.is_in(own["url"].implode()).sum()) >= len(paths)
 
     def _asset_shapes(self) -> tuple[str, ...]:
         """A shape comes or goes once an update has enough requests of it; in a large one, it comes anyway."""
@@ -115,19 +147,18 @@ class ProfileRevision:
         return False
 
     @cached_property
-    def _traffic(self) -> tuple[pl.DataFrame, int]:
-        """The requests of people, by what the model knows of bots; and the number that may be people's."""
+    def _traffic(self) -> Traffic:
+        """The requests of people, by what the model knows of bots."""
         bot_signs = () if self._new.shared_addresses else self._old.bot_signs
-        traffic = prepare(self._sample, profile=replace(self._new, bot_signs=bot_signs))
-        return traffic.requests, traffic.funnel[WITHOUT_NAMED_BOTS]
+        return prepare(self._sample, profile=replace(self._new, bot_signs=bot_signs))
 
     @property
     def _requests(self) -> float:
-        return self._traffic[0].height * self._scale
+        return self._traffic.requests.height * self._scale
 
     @cached_property
     def _visits(self) -> float:
         """How many visits bear witness. One of a single request shows nothing."""
-        people, possible = self._traffic
+        people, possible = self._traffic.requests, self._traffic.funnel[WITHOUT_NAMED_BOTS]
         visits = int((people["visit"].unique_counts() > 1).sum())
         return (visits + (possible - people.height) / _SUSPECT_REQUESTS_PER_VISIT) * self._scale

@@ -6,10 +6,10 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import polars as pl
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from forefetch.traffic.encoding.dictionary import Ids, Mask, pick
-from forefetch.traffic.facts import UrlFacts, requests
+from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.routes.patterns import Part, Route, Slot
 from forefetch.traffic.safety.exclusions import Exclusion
 from forefetch.traffic.safety.judge import Judge
@@ -113,9 +113,11 @@ def _basis(facts: UrlFacts, rules: SafetyRules) -> str:
         max_age=float(seconds(rules.max_age)),
         known_urls_only=False,
     )
-    keys = xxh3_64_hexdigest(facts.frame["key"].to_numpy().tobytes())
-    evidence = keys, facts.end, round(facts.frame.select(requests().sum()).item(), 3)
-    return xxh3_64_hexdigest(repr((judge_version(), astuple(options), evidence)).encode())
+    digest = xxh3_64(repr((judge_version(), astuple(options), facts.tail["url"].to_list())).encode())
+    for table in (facts.frame, facts.tail, facts.crawls):  # their keys stand for their URLs
+        for column in table.with_columns(pl.col("url").is_null()):
+            digest.update(column.to_numpy().tobytes())
+    return digest.hexdigest()
 
 
 def _judged(judge: Judge, basis: str) -> Judgement:

@@ -54,7 +54,7 @@ Kinds = NDArray[np.int8]
 
 _DAY = 86400.0
 # A page that this many addresses got, with this few refusals, is public, and the refusals are noise.
-_MANY_ADDRESSES, _STRAY_SHARE = 32, 0.02
+_MANY_ADDRESSES, NOISE_SHARE = 32, 0.02
 
 
 class Observations(NamedTuple):
@@ -172,7 +172,7 @@ def _privacy(record: np.void, kind: int) -> int:
         refusals, last = refusals + max(record["missing"], 1), max(last, record["last_missing"])
     if refusals == 0 or record["last_public"] > max(last - _DAY, 0):
         return Reason.NONE.value
-    if refusals < successes * _STRAY_SHARE and _has_members(record["addresses"], _MANY_ADDRESSES):
+    if refusals < successes * NOISE_SHARE and _has_members(record["addresses"], _MANY_ADDRESSES):
         return Reason.NONE.value
     return Reason.REFUSES.value
 
