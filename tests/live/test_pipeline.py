@@ -89,6 +89,14 @@ def test_a_profile_from_a_few_requests_gives_way_but_the_names_stay():
     assert (second.profile.has_referrers, second.profile.absolute_urls) == (True, False)
 
 
+def test_a_small_update_leaves_the_profile_of_a_large_model_settled():
+    rows = [(START.timestamp() + n, f"v{n // 5}", f"/{n % 5}") for n in range(10_130)]
+    model = forefetch.train(batch_of(rows[:10_100], host=SHOP).table())
+    live = LivePipeline(forefetch.train(batch_of(rows[10_100:], host=SHOP).table(), update=model))
+    feed(live, [(20_000, "w", "/0")], host=SHOP)
+    assert live._profiler.settled
+
+
 def test_requests_without_agents_count_once_the_log_has_none(model):
     live = LivePipeline(replace(model, history=replace(model.history, profiled=10**6)))
     assert feed(live, [(0, "v", "/")], agent=None).people == 1

@@ -29,7 +29,9 @@ class LiveProfiler:
         self._named_hosts = set(with_twins({site, re.sub(r":\d+$", "", site)}) if site else ())
         self._keeps_naming = by_host or len(served) > 0
         self._stored, self._stored_requests = history.profile, history.profiled
-        if not history.profiled:
+        if history.profiled:  # that counts only the last update, which revised the earlier ones' profile
+            self._stored_requests = max(history.profiled, int(model.facts.frame["successes"].sum()))
+        else:
             absolute = served.str.starts_with("http://").sum() * 2 > len(served) if len(served) else by_host
             self._stored = SiteProfile(absolute_urls=absolute)
         self._sample: list[RequestBatch] = []
