@@ -1,8 +1,8 @@
 from forefetch.http.strangers import Strangers
 from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.warmer.client import Throttle
 from forefetch.warmer.destination import Destination
 from forefetch.warmer.limits import WarmLimits
-from forefetch.warmer.throttle import Throttle
 
 
 def destination(site, via=None, headers=()):

@@ -33,6 +33,7 @@ class Checkpoint:
         self._tried: Stamp | None = None  # the last file that loading was tried on
 
     def has_news(self) -> bool:
+        """Whether the file has changed since loading it was last tried."""
         return self._stamp() not in (None, self._loaded, self._tried)
 
     def is_writable(self, seconds: float = 0) -> bool:
@@ -46,7 +47,7 @@ class Checkpoint:
         return model
 
     def load_or_create(self, saving: bool) -> Model:
-        """Saving an empty model shows now, not after a day, whether saving works."""
+        """Load the model. If there is none, first write an empty one, which shows that saving works."""
         if self._stamp() is None:
             if not saving:
                 raise ForefetchError(f"There is no model at {self.path}, and none would be saved there.")
@@ -89,12 +90,12 @@ class UnsavedRequests:
             self._pack()
 
     def oldest(self) -> pl.DataFrame:
-        """The first of them, as a request table of bounded size."""
+        """The oldest unsaved requests, as a request table of bounded size."""
         self._pack()
         return pl.concat(map(pl.read_parquet, list(self._packed)[:_PARTS_PER_TABLE]))
 
     def drop_oldest(self) -> None:
-        """Those that `oldest` just gave have been saved."""
+        """Forget the requests that `oldest` just gave, once they are saved."""
         self._packed = deque(list(self._packed)[_PARTS_PER_TABLE:])
 
     def _pack(self) -> None:

@@ -10,16 +10,20 @@ _FREE_STEP = 10.0  # requests that come this often are traffic, whatever the siz
 
 
 class LiveClock:
-    """Goes on from the model's end. A request's time is its date less `lag_at` that date."""
+    """Turns the dates of live requests into the model's time, which goes on from where the model ended.
+
+    A request's time is its date less `lag_at` that date. The lag grows by the gaps that are skipped.
+    """
 
     def __init__(self, model: Model) -> None:
         clock, self._half_life = model.clock(), model.history.half_life
         self._end, self._lag = clock.end, clock.lag
         self._aged_at = model.history.end or clock.end
         self._requests = float(model.facts.frame["successes"].sum())
-        self._allowance = DAY  # how far it may move before more requests bear that out
+        self._allowance = DAY  # seconds that the clock may still advance; requests earn more
 
     def lag_at(self, date: float) -> float:
+        """How many seconds the model's time is behind this date."""
         elapsed = date - self._lag - self._end
         if not self._end or -DAY < elapsed <= self._allowance + _FREE_STEP:
             return self._lag
@@ -36,7 +40,7 @@ class LiveClock:
         self._lag, self._aged_at = lag, min(self._aged_at or first, self._end)
 
     def ageing_due(self) -> float:
-        """The factor to age all counts by now: 1 but for once a day."""
+        """The factor by which to multiply all counts now. They age once a day, and otherwise it is 1."""
         elapsed = self._end - self._aged_at
         if elapsed < DAY:
             return 1.0

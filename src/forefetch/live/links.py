@@ -16,7 +16,7 @@ _TOLD = np.dtype([("host", "i8"), ("time", "f8"), ("safe", "?")], align=True)
 
 
 class Linker:
-    """Judges the items of each batch, and gives those whose link is new, changed, or due again."""
+    """Gives a `Link` for each item of a batch whose host or verdict has changed, or is due again."""
 
     def __init__(self, urls: LiveUrls, purpose: Purpose, fetches_unseen: bool) -> None:
         self._urls, self._purpose, self._fetches_unseen = urls, purpose, fetches_unseen

@@ -1,7 +1,9 @@
 """Sending what the cache or the origin has, with the fields that this proxy adds."""
 
 import sys
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from forefetch.http.conditions import not_modified, part_of, reply_to
 from forefetch.http.invalidation import SAFE_METHODS
@@ -9,13 +11,13 @@ from forefetch.http.messages import Reply, Request, Response, error_reply, http_
 from forefetch.http.stored import StoredResponse
 from forefetch.http.strangers import Strangers
 from forefetch.proxy.fetching import Fetch
-from forefetch.proxy.pinned_bodies import PinnedBodies
 from forefetch.proxy.relay import Relay
 from forefetch.proxy.speculation import Speculation
 from forefetch.proxy.stats import OWN, REVALIDATED, STALE
 from forefetch.proxy.wire.exchange import Exchange
 from forefetch.proxy.wire.origin import OriginError
 
+LONG_BYTES = 128 * 1024
 MAX_SKIPPED_BYTES = 1_000_000  # of a body that is not stored, to reach the range that was asked for
 
 _ERROR_STATUSES = frozenset({500, 502, 503, 504})  # RFC 5861, 4
@@ -26,6 +28,30 @@ _FAILURES = {
     503: error_reply(503, "The origin server is too busy."),
     504: error_reply(504, "The origin server did not answer in time."),
 }
+
+
+class PinnedBodies:
+    """Limits the long bodies that are on their way to slow clients, since eviction does not free them."""
+
+    def __init__(self, limit: int) -> None:
+        self._left = limit
+        self._readers = Counter[int]()
+
+    def can_pin(self, body: bytes | memoryview) -> bool:
+        return len(body) <= self._left or len(body) <= LONG_BYTES or id(body) in self._readers
+
+    def pin(self, body: bytes | memoryview, exchange: Exchange) -> None:
+        """Count the body against the limit until the exchange is done."""
+        if len(body) > LONG_BYTES:
+            self._left -= 0 if self._readers[id(body)] else len(body)
+            self._readers[id(body)] += 1
+            exchange.on_done = partial(self._unpin, body)
+
+    def _unpin(self, body: bytes | memoryview) -> None:
+        self._readers[id(body)] -= 1
+        if not self._readers[id(body)]:
+            del self._readers[id(body)]
+            self._left += len(body)
 
 
 class Answerer:

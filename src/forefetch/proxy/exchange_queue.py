@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from forefetch.http.sharing import may_answer
-from forefetch.proxy.personal_causes import PersonalCauses
-from forefetch.proxy.stats import BYPASS, Stats
+from forefetch.proxy.stats import BYPASS, PersonalCauses, Stats
 from forefetch.proxy.wire.exchange import Exchange
 
 BATCH_SECONDS = 0.002

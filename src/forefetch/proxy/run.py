@@ -52,7 +52,7 @@ async def _run(proxy: Proxy, stop: threading.Event) -> None:
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """Requests leave no cycles, and would wait while a full collection walks the cache. So that is daily."""
+    """Make full garbage collections rare: requests leave no cycles, and would wait while one runs."""
     usual = gc.get_threshold()
     gc.set_threshold(10_000, 1, 1_000_000)
     try:

@@ -7,14 +7,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 from forefetch.cache.live import LiveCache
 from forefetch.http.strangers import Strangers
 from forefetch.proxy import sockets
 from forefetch.proxy.access_log import AccessLog
-from forefetch.proxy.admin.app import admin_app
-from forefetch.proxy.admin.status import Status
-from forefetch.proxy.answering import Answerer
+from forefetch.proxy.admin import admin_app
+from forefetch.proxy.answering import Answerer, PinnedBodies
 from forefetch.proxy.exchange_queue import ExchangeQueue
 from forefetch.proxy.fetching import Fetcher
 from forefetch.proxy.forwarding import Forwarding
@@ -22,10 +22,8 @@ from forefetch.proxy.gateway import Gateway
 from forefetch.proxy.learning.dispatcher import PrefetchDispatcher
 from forefetch.proxy.learning.loop import Learning
 from forefetch.proxy.learning.prefetching import Prefetcher
-from forefetch.proxy.personal_causes import PersonalCauses
-from forefetch.proxy.pinned_bodies import PinnedBodies
 from forefetch.proxy.settings import ProxySettings
-from forefetch.proxy.stats import BYPASS, OUTCOMES, Stats, hit_share
+from forefetch.proxy.stats import BYPASS, OUTCOMES, PersonalCauses, Stats, hit_share
 from forefetch.proxy.store import Store
 from forefetch.proxy.trusted_proxies import TrustedProxies
 from forefetch.proxy.wire.listener import Listener
@@ -103,31 +101,32 @@ class Proxy:
                 log.info("Status, metrics and purge are on %s.", url_of(admin))
             yield
 
-    def status(self) -> Status:
+    def status(self) -> dict[str, Any]:
+        """One reading of the running proxy, from which /status, its page and the metrics are made."""
         self._finished.flush()
         stats, store, origin = self._stats, self._store, self._origin
         counted = {field.name: getattr(stats, field.name) for field in fields(stats)}
         for name in ("requests", "sent_bytes"):
             counted[name] = {outcome: counted[name][outcome] for outcome in OUTCOMES}
-        return Status(
-            origin=self._settings.origin,
-            policy=self._settings.policy,
-            learning=self._learning.state if self._learning else "off",
-            uptime_seconds=monotonic() - self._started,
-            hit_rate=hit_share(stats.requests),
-            byte_hit_rate=hit_share(stats.sent_bytes),
-            bypass_rate=stats.requests[BYPASS] / max(1, stats.requests.total()),
-            personal_cookies=self._causes.commonest("cookie"),
-            personal_headers=self._causes.commonest("header"),
-            connections=len(self._listener.connections),
-            cache_entries=len(store),
-            cache_bytes=store.size,
-            cache_capacity_bytes=store.capacity,
-            origin_requests=origin.requests,
-            origin_failures=origin.failures,
-            origin_active=len(origin.calls),
+        return {
+            "origin": self._settings.origin,
+            "policy": self._settings.policy,
+            "learning": self._learning.state if self._learning else "off",
+            "uptime_seconds": monotonic() - self._started,
+            "hit_rate": hit_share(stats.requests),
+            "byte_hit_rate": hit_share(stats.sent_bytes),
+            "bypass_rate": stats.requests[BYPASS] / max(1, stats.requests.total()),
+            "personal_cookies": self._causes.commonest("cookie"),
+            "personal_headers": self._causes.commonest("header"),
+            "connections": len(self._listener.connections),
+            "cache_entries": len(store),
+            "cache_bytes": store.size,
+            "cache_capacity_bytes": store.capacity,
+            "origin_requests": origin.requests,
+            "origin_failures": origin.failures,
+            "origin_active": len(origin.calls),
             **counted,
-        )
+        }
 
     async def _sweep(self) -> None:
         self._listener.close_overdue()

@@ -12,7 +12,7 @@ SPARE_FILES = 64
 
 
 def admin_socket(address: str | None) -> socket.socket | None:
-    """The default port is taken for good at once, since another proxy may be starting beside this one."""
+    """The admin port's socket. By default that is `ADMIN_PORT`, or a free port if it is taken."""
     if address is not None:
         return None if address == "off" else bound(address)
     try:

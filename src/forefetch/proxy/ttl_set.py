@@ -1,4 +1,4 @@
-"""A bounded memory of things to avoid for a while."""
+"""A set of bounded size whose members expire, for URLs to avoid for a while."""
 
 from collections import OrderedDict
 from collections.abc import Hashable

@@ -11,15 +11,45 @@ from yarl import URL
 
 from forefetch import __version__
 from forefetch.http.messages import Response
+from forefetch.live.backoff import Backoff
 from forefetch.traffic.bots.agents import OWN_AGENT
 from forefetch.units import byte_size, seconds
 from forefetch.warmer.limits import WarmLimits
 from forefetch.warmer.results import Warming
-from forefetch.warmer.throttle import Throttle
 
+_FIRST_PAUSE, _LONGEST_RETRY_AFTER = 1.0, 86400.0
 AGENT = OWN_AGENT + __version__
 
 _SLOWEST_HIT = 0.1  # seconds, besides the time on the network
+
+
+class Throttle:
+    """Says when the next request may start. It reads no clock, so it can be tested without waiting."""
+
+    def __init__(self, limits: WarmLimits) -> None:
+        self._limits = limits
+        self._bandwidth = byte_size(limits.bandwidth)
+        self._by_rate = self._by_bytes = 0.0
+        self.backoff = Backoff(_FIRST_PAUSE, _LONGEST_RETRY_AFTER)
+
+    @property
+    def concurrency(self) -> int:
+        """After trouble, one request finds out whether it is over."""
+        return 1 if self.backoff.troubles else self._limits.concurrency
+
+    def wait(self, now: float) -> float:
+        return max(self._by_rate - now, self._by_bytes - now, self.backoff.pause(now))
+
+    def reserve(self, now: float) -> float:
+        """Take the next turn, and return how long it is until then."""
+        wait = self.wait(now)
+        self._by_rate = now + wait + 1 / self._limits.rate
+        return wait
+
+    def received(self, size: int, now: float) -> float:
+        """Charge bytes to the bandwidth, and return how long to wait before reading on."""
+        self._by_bytes = max(self._by_bytes, now) + size / self._bandwidth
+        return max(self._by_bytes - now - 1, 0)
 
 
 class WarmResponse(NamedTuple):

@@ -56,7 +56,7 @@ class PrefetchDispatcher:
         return [self._allowed[key].item for key in failed if key in self._allowed]
 
     async def forget(self) -> None:
-        """Another model numbers its items anew."""
+        """Unlink all items, as when another model takes over and numbers them anew."""
         await self._release(list(self._policy_keys))
 
     def _carry_out(self, plan: PrefetchPlan[int], forecast: Forecast, variants: list[Variant]) -> None:

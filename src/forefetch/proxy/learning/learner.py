@@ -32,7 +32,10 @@ _NO_MODEL = Model()
 
 
 class ProxyLearner:
-    """The proxy calls one method at a time. Whatever they take, return or raise must be picklable."""
+    """Predicts from the proxy's requests, learns from them, and has training save them.
+
+    The proxy calls one method at a time. Whatever they take, return or raise must be picklable.
+    """
 
     def __init__(self, settings: ProxySettings) -> None:
         self._settings = settings
@@ -181,6 +184,6 @@ def _after_downtime(model: Model, requests: pl.DataFrame) -> Model | None:
 
 
 def _longest_table(model: Model) -> int:
-    """A save must not cut down a model that was trained with higher limits than the proxy's."""
+    """The `max_counts` that the model needs, so that a save keeps one trained with higher limits whole."""
     tables = (model.sequences.objects, model.sequences.pages, model.clicks.links, model.habits.frame)
     return max(*map(len, tables), 10 * model.variables.frame.height)

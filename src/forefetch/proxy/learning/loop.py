@@ -40,6 +40,8 @@ def _warning_on_failure() -> Iterator[None]:
 
 
 class Learning:
+    """Feeds the learner's process, has it save, and restarts it if it fails."""
+
     _learner: LearnerProcess
 
     def __init__(self, settings: ProxySettings, dispatcher: PrefetchDispatcher, stats: Stats) -> None:
@@ -56,7 +58,10 @@ class Learning:
         self._closing_learner = ExitStack()
 
     def add(self, batch: list[Exchange]) -> None:
-        """Serving comes first. Whole visitors are left out, as gaps in a visit would teach false steps."""
+        """Queue finished requests. If the learner is behind, some visitors are left out.
+
+        They are left out whole, since gaps in a visit would teach false steps.
+        """
         if self.state == "failed":
             self._stats.requests_not_learned += len(batch)
             return
@@ -91,7 +96,7 @@ class Learning:
             await self._publish_rules()
 
     async def _run(self) -> None:
-        """A cache that has stopped learning is still a cache. It starts anew from the model's last save."""
+        """Learn until stopped. After a failure the cache goes on, and learning restarts from the file."""
         pause = FIRST_RESTART_SECONDS
         while True:
             began = monotonic()

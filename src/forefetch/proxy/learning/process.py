@@ -32,7 +32,7 @@ _RETURNING_MUCH = ("begin", "save", "adopt_replacement")
 
 
 class LearnerProcess:
-    """The proxy's end. `call` blocks, and is for one thread at a time."""
+    """Starts the child process and sends it calls. `call` blocks, and is for one thread at a time."""
 
     def __init__(self, settings: "ProxySettings") -> None:
         environment = {**os.environ, **_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
@@ -78,7 +78,7 @@ class _ForwardedMessages(logging.Handler):
 
 
 def _answer_calls() -> None:
-    """The child's end. It stops when the proxy has gone, and for no signal: the proxy still wants a save."""
+    """Run the proxy's calls until it has gone. Signals are ignored, since a stopping proxy wants a save."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)

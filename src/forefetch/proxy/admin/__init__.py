@@ -1,1 +1,0 @@
-"""The admin port: health, metrics, purge and the status page."""
