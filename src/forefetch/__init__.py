@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from forefetch.warmer.limits import WarmLimits as WarmLimits
     from forefetch.warmer.run import warm as warm
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that `import forefetch` pulls in neither Polars nor Numba.
 _HOMES = {
