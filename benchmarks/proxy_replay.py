@@ -8,6 +8,7 @@ The simulation adds to each size what the proxy charges for an entry's head and 
 
 With a lifetime the caches have room for everything and responses expire. They are then filled by the five
 lifetimes before the test, at the logged times. nginx and Varnish are left out: their clocks are real.
+The two replays take over three minutes together.
 """
 
 import asyncio
