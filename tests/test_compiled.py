@@ -62,10 +62,19 @@ def test_a_kernel_can_call_one_that_was_loaded_from_the_disk(package):
     assert package.run(f"{first}; assert value.stats.cache_hits; {RUN}") == "3 compiled"
 
 
-def test_a_cached_kernel_that_is_cut_short_is_compiled_again(package):
+def test_an_upgrade_under_a_running_program_leaves_no_stale_kernel(package):
+    upgrade = f"open({str(package.folder / 'callee.py')!r}, 'a').write(' + 200')"
+    assert package.run(f"import forefetch.caller; {upgrade}; {RUN}") == "1 compiled"
+    assert package.run() == "201 compiled"
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:100], lambda data: data[:512] + bytes(512) + data[1024:]]
+)
+def test_a_damaged_kernel_is_compiled_again(package, damage):
     package.run()
     [file] = package.cache.glob("*/*.kernel")
-    file.write_bytes(file.read_bytes()[:100])
+    file.write_bytes(damage(file.read_bytes()))
     assert [package.run(), package.run()] == ["1 compiled", "1 loaded"]
 
 

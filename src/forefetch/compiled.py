@@ -3,13 +3,17 @@
 Compiled code must allocate nothing and return no array to Python, so it needs no reference counting.
 """
 
+import hashlib
 import os
+import re
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -21,6 +25,8 @@ Record: TypeAlias = Any
 # Numba compiles a callee anew for each integer type, so ids are widened with this as they are read.
 as_int = cast("Callable[[Any], int]", np.int64)
 
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"^from forefetch\.([\w.]+) import", re.MULTILINE)
 _making = threading.RLock()
 
 
@@ -53,7 +59,8 @@ read_ahead = _Deferred(lambda dispatchers: dispatchers.Inner(dispatchers.read_ah
 
 def tight_kernel(function: F) -> F:
     """Compile a function that Python calls, at its first call. It is cached on disk and releases the GIL."""
-    return cast("F", _Deferred(lambda dispatchers: dispatchers.Kernel(function)))
+    digest = _digest(function.__code__.co_filename)  # now, since an upgrade may come before the first call
+    return cast("F", _Deferred(lambda dispatchers: dispatchers.Kernel(function, digest)))
 
 
 def inner(**options: Any) -> Callable[[F], F]:
@@ -97,3 +104,24 @@ def compiling_in_background(trigger: Callable[[], None], *kernels: Any) -> Itera
         if process is not None:
             process.kill()
             process.wait()
+
+
+@cache
+def _digest(source: str) -> str:
+    """A hash of this file, of the compiler, and of every file whose code or constants it can compile in."""
+    hashes: dict[Path, bytes] = {}
+    pending = [Path(source), _PACKAGE / "compiler.py", _PACKAGE / "dispatchers.py"]
+    while pending:
+        if (path := pending.pop()) not in hashes:
+            hashes[path], imported = _scan(path)
+            pending += imported
+    return hashlib.sha256(b"".join(hashes.values())).hexdigest()[:16]
+
+
+@cache
+def _scan(path: Path) -> tuple[bytes, list[Path]]:
+    """A file's hash and, if it has compiled code, the files of this package that it imports from."""
+    text = path.read_bytes() if path.is_file() else b""
+    names = [name.decode() for name in _IMPORT.findall(text)]
+    imported = [_PACKAGE.joinpath(*name.split(".")).with_suffix(".py") for name in names]
+    return hashlib.sha256(text).digest(), imported if "compiled" in names else []

@@ -4,10 +4,10 @@ import hashlib
 import logging
 import os
 import pickle
-import re
 import subprocess
 import sys
 import time
+import zlib
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,6 @@ from forefetch.compiler import InnerCompiler, KernelCompiler
 from forefetch.errors import ForefetchError
 from forefetch.files import replacing
 
-_PACKAGE = Path(__file__).parent
-_IMPORT = re.compile(rb"^from forefetch\.([\w.]+) import", re.MULTILINE)
 _LONGEST_WAIT = 60.0  # seconds, for a kernel that another process is compiling
 _OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
@@ -60,9 +58,9 @@ class Inner(CPUDispatcher):  # type: ignore[misc]
 
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, source_digest: str) -> None:
         super().__init__(function, targetoptions=_OPTIONS | {"nogil": True}, pipeline_class=KernelCompiler)
-        self._cache = _DiskCache(function)
+        self._cache = _DiskCache(_root() / source_digest, function.__qualname__)
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """Compiled code that calls a kernel gets it as an inner function."""
@@ -82,8 +80,8 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
     Numba's own cache misses edits to callees in other files, and sets up the whole compiler before it loads.
     """
 
-    def __init__(self, function: Any) -> None:
-        self._folder, self._name = _root() / _digest(function.__code__.co_filename), function.__qualname__
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
         self.writer: subprocess.Popen[bytes] | None = None
         """Another process that is compiling this kernel."""
 
@@ -102,8 +100,8 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         ):
             time.sleep(0.02)
         try:
-            saved = pickle.loads(path.read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+            saved = pickle.loads(zlib.decompress(path.read_bytes()))
+        except (OSError, zlib.error):
             _log_once(logging.INFO, "Compiling for this machine; later runs skip this step.")
             return None
         return CompileResult._rebuild(context, *saved)
@@ -113,7 +111,8 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
             return
         try:
             with replacing(self._path(signature, result.target_context)) as scratch:
-                scratch.write_bytes(serialize.dumps(result._reduce()))
+                # For zlib's checksum, since damaged machine code would crash the process.
+                scratch.write_bytes(zlib.compress(serialize.dumps(result._reduce()), level=0))
         except (OSError, ForefetchError):
             _log_once(
                 logging.WARNING,
@@ -130,27 +129,6 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
 @cache
 def _root() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("forefetch"))
-
-
-@cache
-def _digest(source: str) -> str:
-    """A hash of this file, of the compiler, and of every file whose code or constants it can compile in."""
-    hashes: dict[Path, bytes] = {}
-    pending = [Path(source), _PACKAGE / "compiler.py", Path(__file__)]
-    while pending:
-        if (path := pending.pop()) not in hashes:
-            hashes[path], imported = _scan(path)
-            pending += imported
-    return hashlib.sha256(b"".join(hashes.values())).hexdigest()[:16]
-
-
-@cache
-def _scan(path: Path) -> tuple[bytes, list[Path]]:
-    """A file's hash and, if it has compiled code, the files of this package that it imports from."""
-    text = path.read_bytes() if path.is_file() else b""
-    names = [name.decode() for name in _IMPORT.findall(text)]
-    imported = [_PACKAGE.joinpath(*name.split(".")).with_suffix(".py") for name in names]
-    return hashlib.sha256(text).digest(), imported if "compiled" in names else []
 
 
 @cache
