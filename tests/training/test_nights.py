@@ -244,6 +244,24 @@ def test_a_site_that_takes_the_model_over_gets_none_of_the_old_pages(nights, log
     assert set(nights.plan().pages) == {"/", "/forum", "/threads"}
 
 
+@pytest.mark.parametrize("logs_host", [False, True])
+@pytest.mark.parametrize("links", [{}, {"/": {"/about": 0.9}, "/about": {"/forum": 0.6}}])
+def test_a_page_or_two_in_common_do_not_make_another_site_the_same(nights, logs_host, links):
+    other = Site(links, "other.example", logs_host)
+    nights.add(Site(logs_host=logs_host).night(0))
+    nights.add(other.night(1, people=30))
+    assert nights.model.history.profile.sites[0] == "shop.example"
+    nights.add(other.night(2, people=30), host="other.example")
+    assert "/pricing" not in nights.plan().pages
+
+
+def test_choosing_a_site_also_removes_a_second_one_too_small_to_block_exports(nights):
+    nights.add(Site().night(0, people=3000))
+    nights.add(Site().night(1), OTHER.night(1, people=20))
+    nights.add(Site().night(2), OTHER.night(2, people=20), host="shop.example")
+    assert "/pricing" in nights.plan().pages and "/forum" not in nights.plan().pages
+
+
 def test_a_site_may_move_while_its_old_host_still_answers(nights):
     old, new = (Site(logs_host=True, host=host) for host in ("shop.example", "new.example"))
     nights.add(old.night(0))
@@ -256,6 +274,18 @@ def test_a_site_may_move_while_its_old_host_still_answers(nights):
 def refused_crawlers(day, page, **options):
     lines = Site({"/": {page: 1}}, statuses={page: 403}, serves_assets=False, **options).night(day, people=5)
     return [text.rpartition(' "')[0] + ' "Googlebot/2.1"' for text in lines if page in text]
+
+
+def test_a_model_of_the_same_days_that_lacks_the_pages_is_a_collapse(tmp_path):
+    whole, wrong = (
+        forefetch.train(
+            saved(tmp_path / "days.log", [text for day in range(5) for text in site.night(day, 60)])
+        )
+        for site in (Site(), Site({}))
+    )
+    forefetch.export(whole, "urls", tmp_path / "out")
+    with pytest.raises(forefetch.ForefetchError, match="collapsed"):
+        forefetch.export(wrong, "urls", tmp_path / "out")
 
 
 def test_a_night_of_bots_alone_changes_the_stored_verdicts(tmp_path):

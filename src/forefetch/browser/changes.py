@@ -94,10 +94,10 @@ def collapse(old: Contents | None, new: Contents, reasons: Withdrawal) -> str | 
         return None
     if not reasons.private.isdisjoint(old.keys):
         return None
-    if reasons.served is not None and len(reasons.served.intersection(old.keys)) < _LEAST_KEPT * len(
-        old.keys
-    ):
-        return None
+    if reasons.served is not None and new.end - old.end >= LONGEST_OUTAGE:
+        still_served = reasons.served.intersection(old.keys)
+        if len(still_served) < _LEAST_KEPT * len(old.keys):
+            return None
     by_choice = 2 * len(reasons.measured.intersection(old.keys)) > len(old.keys)
     for (kind, before), after in zip(old.sizes().items(), new.sizes().values(), strict=True):
         is_measured = by_choice and kind == "immediate rules"

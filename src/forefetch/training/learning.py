@@ -32,7 +32,7 @@ from forefetch.training.local import LocalEngine, Watcher
 from forefetch.training.log_sample import LogSample
 from forefetch.training.open_visits import still_open
 from forefetch.training.plan import VARIABLE_SAMPLE, TrainingPlan
-from forefetch.training.renaming import with_former_crawls, with_profile, with_site_chosen
+from forefetch.training.renaming import with_former_crawls, with_profile, with_site_chosen, without_audiences
 from forefetch.training.reprofiling import ProfileRevision
 from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import detached
@@ -165,6 +165,8 @@ def _profiled(model: Model, sample: LogSample, chosen: bool) -> Model:
         raise ForefetchError("One model cannot hold both a clickstream and logs with times.")
     if not (old.mixed or "sites" in history.doubts):
         history = replace(history, alone_until=model.clock().end)
+    elif chosen and not old.mixed:  # the second site was too small to count
+        model = without_audiences(model, history.alone_until)
     if history.profiled and old.timed:
         revision = ProfileRevision(
             replace(model, history=history), table, sample.requests / table.height, chosen

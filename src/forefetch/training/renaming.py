@@ -24,7 +24,7 @@ def with_profile(model: Model, profile: SiteProfile, moved: bool = False, logs_h
     if not same and not old.mixed and logs_host:
         model = _renamed(model, pl.when(_URL.str.starts_with("/")).then(f"http://{old.sites[0]}" + _URL))
     elif not (old.absolute_urls or profile.mixed) and (old.mixed or not same):
-        model = _without_audiences(model, model.history.alone_until if same else 0)
+        model = without_audiences(model, model.history.alone_until if same else 0)
     if not profile.absolute_urls and logs_host and (old.absolute_urls or moved or not same):
         parts = _URL.str.extract_groups("^http://([^/]*)(/.*)$").struct
         model = _renamed(model, pl.when(parts[0].is_in(profile.own_hosts)).then(parts[1]))
@@ -65,7 +65,7 @@ def _renamed(model: Model, name: pl.Expr) -> Model:
     return replace(model, facts=facts, clicks=model.clicks.with_keys(*keys))
 
 
-def _without_audiences(model: Model, since: float) -> Model:
+def without_audiences(model: Model, since: float) -> Model:
     """The model with the URLs that are newer than `since` unfit to be named until they are visited again.
 
     In a log with no host field, any of them may be another site's.

@@ -24,9 +24,9 @@ _ENOUGH_VISITS = 20
 # Suspected bots count a little, or a site whose people all came to look like bots would never be relearned.
 _SUSPECT_REQUESTS_PER_VISIT = 600
 _ENOUGH_OF_A_SHAPE = 10
-_ALONE_SHARE = (
-    0.2  # of the model's requests: so many of its busiest site alone show that the others have gone
-)
+_ENOUGH_SHARED_PAGES = 3  # any two sites may both have /about
+# Of the model's requests: so many of its busiest site alone show that the others have gone.
+_ALONE_SHARE = 0.2
 _MOST_HOSTS = 1000
 
 
@@ -125,7 +125,9 @@ class ProfileRevision:
         paths = urls.str.strip_prefix(f"http://{self._new.sites[0]}")
         paths = paths.filter(paths.str.contains("^/."))
         own = facts.filter(pl.col("successes") > 0, pl.col("first_seen") <= self._site.history.alone_until)
-        return 2 * int(paths.is_in(own["url"].implode()).sum()) >= len(paths)
+        known = paths.filter(paths.is_in(own["url"].implode()))
+        needed = min(_ENOUGH_SHARED_PAGES, own.filter("is_page", pl.col("url") != "/").height)
+        return 2 * len(known) >= len(paths) and known.n_unique() >= max(needed, 1)
 
     def _asset_shapes(self) -> tuple[str, ...]:
         """A shape comes or goes once an update has enough requests of it; in a large one, it comes anyway."""
