@@ -149,9 +149,21 @@ def test_a_save_that_fails_is_not_hurried_again_and_loses_no_request(model, tmp_
         patch.setattr(archive, "write", write_to_a_full_disk)
         learner.save()
     assert learner.adopt_replacement()
+    assert successes(learned(learner._pipeline)) == dict.fromkeys(TOUR, 20)  # so the judge knows them too
     assert not learner.is_save_due()
     assert save(learner)
     assert successes(forefetch.load(model)) == dict.fromkeys(TOUR, 20)
+
+
+@pytest.mark.parametrize("options", [{"max_age": "365d"}, {"prune": False}])
+@pytest.mark.parametrize("max_age", ["30d", "1h", "0s"])
+def test_a_save_keeps_urls_as_long_as_training_did(model, tmp_path, options, max_age):
+    days = [text for day in range(1, 41) for text in people(day * DAY, 10, ["/", "/c.html"])]
+    forefetch.train(saved(tmp_path / "old.log", people() + days), model, half_life="off", **options)
+    learner = started(model, safety=forefetch.SafetyRules(max_age=max_age))
+    serve(learner, people(40 * DAY + 9000, urls=["/"]), tmp_path)
+    assert save(learner)
+    assert successes(forefetch.load(model))["/a.html"] == 20
 
 
 def write_to_a_full_disk(model, path):

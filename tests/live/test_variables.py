@@ -8,7 +8,7 @@ from forefetch.predict.variables.predictor import MOST_FAILURES
 from forefetch.traffic.prepare import prepare
 from tests.articles import log_of, readings, rows_of
 from tests.live.batches import batch_of
-from tests.live.serving import learned
+from tests.live.serving import learned, save, started
 from tests.predict.visits import START
 
 DAY = 86400
@@ -67,6 +67,20 @@ def test_failed_fetches_switch_the_case_off():
         judged = feed(live, [(9000 + number, f"new{number}", f"/article/{number + 10}")])
         guesses += len(made_up(live, judged))
         live.note_failed_fetches(judged.forecast.item[judged.forecast.basis == MADE_UP].tolist())
+    assert guesses == MOST_FAILURES
+
+
+def test_a_case_that_is_off_stays_off_after_the_proxy_saves(tmp_path):
+    forefetch.train(log_of(readings(40)), model := tmp_path / "site.ff", keep_bots=True)
+    learner, guesses, failed = started(model, keep_bots=True), 0, []
+    for number in range(20):
+        *columns, _ = batch_of(
+            [(START.timestamp() + 9000 + number, f"new{number}", f"/article/{number + 10}")]
+        )
+        forecast = learner.observe([(*row, 0.1) for row in zip(*columns, strict=True)], failed).forecast
+        failed = forecast.item[forecast.basis == MADE_UP].tolist()
+        guesses += len(failed)
+        assert number != 10 or save(learner)
     assert guesses == MOST_FAILURES
 
 

@@ -3,7 +3,7 @@
 import io
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -93,6 +93,13 @@ class UnsavedRequests:
         """The oldest unsaved requests, as a request table of bounded size."""
         self._pack()
         return pl.concat(map(pl.read_parquet, list(self._packed)[:_PARTS_PER_TABLE]))
+
+    def batches(self) -> Iterator[RequestBatch]:
+        """All of them, as they were added."""
+        self._pack()
+        for table in map(pl.read_parquet, self._packed):
+            batch = RequestBatch.of_table(table)
+            yield batch._replace(personal=table["user"].is_not_null().to_list(), user=[None] * table.height)
 
     def drop_oldest(self) -> None:
         """Forget the requests that `oldest` just gave, once they are saved."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forefetch.habit_rules.visitor_key import visitor_key
 from forefetch.live.batch import RequestBatch
@@ -35,7 +36,8 @@ class LivePipeline:
 
     What it learns stays in memory: only training writes a model. With `predictor=None` it only learns.
     `site` is the site's host, if that is known. A guess is on the host of the request that led to it, unless
-    `across_hosts`. The limits rise to fit the model.
+    `across_hosts`. The limits rise to fit the model. `case_results` records how the guesses of each case with
+    variables have fared, and may be handed from one pipeline to the next.
     """
 
     def __init__(
@@ -51,11 +53,12 @@ class LivePipeline:
         across_hosts: bool = False,
         max_urls: int = 100_000,
         max_visitors: int = 20_000,
+        case_results: NDArray[np.void] | None = None,
     ) -> None:
         self._model, self._predictor_name, self._width = model or Model(), predictor, width
         self._safety, self._purpose, self._keep_bots = self._model.safety(safety), purpose, keep_bots
         self._site, self._across_hosts = site, across_hosts
-        self._max_urls, self._max_visitors = max_urls, max_visitors
+        self._max_urls, self._max_visitors, self._case_results = max_urls, max_visitors, case_results
         self._key = visitor_key(create=False) if predictor == "habits" else None
         habits = self._model.habits
         if predictor == "habits" and habits.frame.height and not habits.opens_with(self._key):
@@ -73,13 +76,7 @@ class LivePipeline:
 
     def observe(self, batch: RequestBatch) -> JudgedForecast:
         """Take the next requests, and give the guesses made after each that counts."""
-        released = _NONE
-        if (earlier := self._profiler.revise(batch)) is not None:
-            released = self.urls.pool.in_use()
-            self._start()
-            self._learn_anew(earlier)
-        if self._profiler.settled:
-            self._model = _NO_MODEL  # only a new start would read its tables
+        released = self._revise_profile(batch)
         if batch.time:
             released = np.union1d(released, self._make_room())
         (events, rows, people), lag = self._read(batch)
@@ -94,6 +91,11 @@ class LivePipeline:
             events._replace(time=events.time + lag), forecast, rows, released, links, people
         )
 
+    def catch_up(self, batch: RequestBatch) -> None:
+        """Learn from requests that were answered before this pipeline began."""
+        self._revise_profile(batch)
+        self._learn_anew(batch)
+
     def storable_rows(self, batch: RequestBatch) -> list[int]:
         """The rows of the batch just observed, without personal ones for URLs that no stranger has named."""
         return np.flatnonzero(~np.array(batch.personal, np.bool_) | self._ingest.storable).tolist()
@@ -101,6 +103,17 @@ class LivePipeline:
     def note_failed_fetches(self, items: Sequence[int]) -> None:
         """The origin did not serve these prefetches, or served what is of no use to a shared cache."""
         self._predictor.note_failed_fetches(np.array(items, np.int32))
+
+    def _revise_profile(self, batch: RequestBatch) -> Ids:
+        """Start again if the batch changes the site's profile, and give the items that this releases."""
+        released = _NONE
+        if (earlier := self._profiler.revise(batch)) is not None:
+            released = self.urls.pool.in_use()
+            self._start()
+            self._learn_anew(earlier)
+        if self._profiler.settled:
+            self._model = _NO_MODEL  # only a new start would read its tables
+        return released
 
     def _start(self) -> None:
         """Begin from the model, with the names that the present profile gives."""
@@ -114,7 +127,9 @@ class LivePipeline:
         self._linker = Linker(self.urls, self._purpose, fetches_unseen=not safety.known_urls_only)
         self._clock = LiveClock(model)
         max_counts = COUNTS_PER_URL * self._max_urls
-        self._predictor = LivePredictor(model, self.urls, self._visitors, self._predictor_name, max_counts)
+        self._predictor = LivePredictor(
+            model, self.urls, self._visitors, self._predictor_name, max_counts, self._case_results
+        )
 
     def _learn_anew(self, earlier: RequestBatch) -> None:
         for batch in self._in_steps(earlier):

@@ -68,6 +68,7 @@ class LivePredictor:
         visitors: LiveVisitors,
         predictor: str | None,
         max_counts: int,
+        case_results: NDArray[np.void] | None,
     ) -> None:
         self._urls = urls
         counts, trends = model.sequences.ngrams("all", urls.traits), model.trends.trends("all", urls.traits)
@@ -78,7 +79,9 @@ class LivePredictor:
         self._predictor = predictor and PREDICTORS[name_of(predictor)](self.learner.stored)
         self._variables = LiveVariables(model.variables, urls, visitors, max_counts // 10)
         if isinstance(self._predictor, Blend):
-            self._predictor = WithVariables(self._predictor, self._variables.counter, urls, fetched=True)
+            self._predictor = WithVariables(
+                self._predictor, self._variables.counter, urls, fetched=True, results=case_results
+            )
 
     def observe(self, events: Events, width: int) -> tuple[Events, Forecast]:
         """The events, marked where they open a visit, and up to `width` guesses after each."""

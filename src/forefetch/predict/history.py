@@ -59,6 +59,8 @@ class History:
     lag: float = 0.0
     lag_since: float = 0.0
     """As in `Clock`."""
+    max_age: float = 0.0
+    """How long training keeps a URL after its last success; 0 if that is for ever, or not known."""
     half_life: float = 14 * 86400.0
     """That of the last update, in seconds, by which a proxy goes on; 0 for none."""
     made_by: str = "train"

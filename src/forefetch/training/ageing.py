@@ -35,8 +35,8 @@ def aged(model: Model, factor: float) -> Model:
 
 def advanced(model: Model, new: Totals, settings: TrainSettings) -> Model:
     """The model made ready for new traffic: its clock moved to that traffic's end, and aged to then."""
-    history, clock = replace(model.history, half_life=settings.half_life_seconds), new.clock
-    frame, span = model.facts.frame, seconds(settings.max_age)
+    frame, span, clock = model.facts.frame, seconds(settings.max_age), new.clock
+    history = replace(model.history, half_life=settings.half_life_seconds, max_age=span * settings.prune)
     if new.strays and history.end:  # they come after any outage that lay in the gap
         frame = frame.with_columns(pl.col("last_gone").clip(upper_bound=model.clock().end + 0.5))
     if settings.prune and clock.end // span > history.end // span:  # so a set covers one span or two

@@ -226,17 +226,25 @@ class WithVariables:
     """Adds made-up URLs to the guesses of `blend`. The rarer a URL, the more they count after it.
 
     With `fetched`, guesses are held to the limits above. Without, they are only to be shown or scored,
-    and nothing is learned from their results.
+    and nothing is learned from their results. The `results` of an earlier predictor may be carried on.
     """
 
-    def __init__(self, exact: Blend, counter: VariableCounter, catalog: UrlCatalog, *, fetched: bool) -> None:
+    def __init__(
+        self,
+        exact: Blend,
+        counter: VariableCounter,
+        catalog: UrlCatalog,
+        *,
+        fetched: bool,
+        results: NDArray[np.void] | None = None,
+    ) -> None:
         self._exact, self._counter, self._catalog = exact, counter, catalog
         self._least, self._following = _LEAST_TO_FETCH if fetched else LEAST_CHANCE, False
         self._state = OpenGuesses(
             np.zeros(1, VISIT),
             np.zeros((1, OPEN), GUESS),
             np.zeros((1, RECENT), np.int32),
-            np.zeros(RESULTS * fetched, CASE_RESULTS),
+            np.zeros(RESULTS * fetched, CASE_RESULTS) if results is None else results,
             np.zeros(0, np.int16),
         )
 

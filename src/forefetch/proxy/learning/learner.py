@@ -20,14 +20,18 @@ from forefetch.live.pipeline import COUNTS_PER_URL, LivePipeline
 from forefetch.live.results import JudgedForecast
 from forefetch.predict.model import Model
 from forefetch.predict.model_file import load
+from forefetch.predict.variables.predictor import CASE_RESULTS, RESULTS
 from forefetch.proxy.settings import ProxySettings
 from forefetch.traffic.clock import DAY
 from forefetch.traffic.visits import IDLE_SECONDS
 from forefetch.training.memory import return_freed_memory
 from forefetch.training.run import train
+from forefetch.training.settings import TrainSettings
+from forefetch.units import seconds
 
 _LAST_SAVE_SECONDS = 60  # systemd kills a service 90 s after asking it to stop
 _TRAINING_MEMORY = "425MB"  # training reckons 400 MB of it for libraries, which are loaded already
+_CENTURY = 36500 * DAY
 _NO_MODEL = Model()
 
 
@@ -45,6 +49,7 @@ class ProxyLearner:
         self._pipeline: LivePipeline | None = None  # from `begin` until a save
         self._is_replaced = False  # a save found another's model in the file
         self._has_save_failed = False
+        self._case_results = np.zeros(RESULTS, CASE_RESULTS)  # so that a case that is off stays off
 
     def open(self) -> None:
         """Load the model, or create its file. Raises ForefetchError if neither can be done."""
@@ -67,7 +72,10 @@ class ProxyLearner:
             keep_bots=settings.keep_bots,
             max_urls=settings.max_urls,
             max_visitors=settings.max_visitors,
+            case_results=self._case_results,
         )
+        for batch in self._unsaved.batches():  # after a failed save, they may still show a URL to be unsafe
+            self._pipeline.catch_up(batch)
 
     def observe(self, rows: list[tuple[Any, ...]], failed: list[int]) -> JudgedForecast:
         """Learn from requests, and from the items whose prefetches have `failed`.
@@ -151,7 +159,7 @@ class ProxyLearner:
             "half_life": model.history.half_life or "off",
             "max_urls": max(settings.max_urls, model.facts.frame.height),
             "max_counts": max(COUNTS_PER_URL * settings.max_urls, _longest_table(model)),
-            "max_age": settings.safety.max_age,
+            "max_age": max(seconds(settings.safety.max_age), _max_age_of(model)),
             "deny": settings.safety.deny,
         }
         del model  # training reads its own copy, under the file's lock
@@ -181,6 +189,12 @@ def _after_downtime(model: Model, requests: pl.DataFrame) -> Model | None:
         return None
     lag = first - clock.end - 2 * IDLE_SECONDS  # what is left of the gap still ends visits
     return replace(model, history=replace(model.history, lag=lag, lag_since=first))
+
+
+def _max_age_of(model: Model) -> float:
+    """The `max_age` that the model was trained with, or else one that drops nothing from it."""
+    unknown = _CENTURY if model.facts.frame.height else seconds(TrainSettings.max_age)
+    return model.history.max_age or unknown
 
 
 def _longest_table(model: Model) -> int:
