@@ -10,6 +10,7 @@ import pytest
 
 import forefetch
 from forefetch.browser.rules.plan import plan_rules
+from forefetch.traffic.profiling import profile_site
 from forefetch.training.finishing import judged
 from tests.sites import BROWSER
 from tests.support import run_cli
@@ -192,9 +193,18 @@ def test_small_updates_change_a_profile_only_together(nights):
     nights.add(Site().night(0))
     has_referrers = []
     for _ in range(6):
-        nights.add(Site(logs_referrer=False).night(nights.day, people=6))
+        nights.add(Site(logs_referrer=False).night(nights.day, people=30))
         has_referrers.append(nights.model.history.profile.has_referrers)
     assert has_referrers == [True] * 3 + [False] * 3
+
+
+def test_a_few_quick_visitors_are_not_taken_for_deployed_rules(nights):
+    nights.add(Site().night(0))
+    before = nights.model.history.profile
+    quick = [text for text in Site(prefetches=True).night(1, people=8) if "/forefetch/" not in text]
+    assert profile_site(forefetch.read(saved(nights.folder / "quick.log", quick))) != before
+    nights.add(quick)
+    assert nights.model.history.profile == before
 
 
 @pytest.mark.parametrize("logs_host", [False, True])

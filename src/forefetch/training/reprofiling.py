@@ -17,12 +17,14 @@ from forefetch.traffic.prefetches.unmarked import INSTANT
 from forefetch.traffic.prepare import Traffic, prepare
 from forefetch.traffic.profiling import MOST_SHAPES, profile_site
 from forefetch.traffic.sites import SITE_SHARE, with_twins
+from forefetch.traffic.urls import is_own_url
 
 _FIELDS = ("has_agents", "forwarded_hops", "has_referrers")  # that a log may gain
 _BEHAVIOUR = ("shared_addresses", "bot_signs", "assetless_hosts", "prefetch_signs")
 _ENOUGH_VISITS = 20
+_TELLING_VISITS = 100  # shares and rates of fewer visits vary by chance
 # Suspected bots count a little, or a site whose people all came to look like bots would never be relearned.
-_SUSPECT_REQUESTS_PER_VISIT = 600
+_SUSPECT_REQUESTS_PER_VISIT = 120
 _ENOUGH_OF_A_SHAPE = 10
 _ENOUGH_SHARED_PAGES = 3  # any two sites may both have /about
 # Of the model's requests: so many of its busiest site alone show that the others have gone.
@@ -56,14 +58,17 @@ class ProfileRevision:
         gained = {name for name in _FIELDS if getattr(new, name) and not getattr(old, name)}
         if old.shared_addresses and "forwarded_hops" in gained:  # visitors can be told apart at last
             gained |= {*_BEHAVIOUR}
-        if INSTANT in new.prefetch_signs:  # rules were deployed
-            gained.add("prefetch_signs")
+        if INSTANT in new.prefetch_signs and (self._has_rule_files() or self._visits >= _ENOUGH_VISITS):
+            gained.add("prefetch_signs")  # rules were deployed
         decided = {}
         for name in (*_FIELDS, *_BEHAVIOUR, "behind_cloudflare"):
             differs = getattr(new, name) != getattr(old, name)
             evidence = None if name in gained or not differs else self._visits
-            decided[name] = getattr(new if self._yields(name, evidence, _ENOUGH_VISITS) else old, name)
+            decided[name] = getattr(new if self._yields(name, evidence, _TELLING_VISITS) else old, name)
         return decided
+
+    def _has_rule_files(self) -> bool:
+        return bool(self._sample.select(is_own_url(pl.col("url")).any()).item())
 
     def _sites(self) -> dict[str, Any]:
         """The profile's sites and hosts. Another site takes the model over only once it outweighs it."""
