@@ -8,6 +8,7 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
+from urllib.parse import unquote
 
 from benchmarks.big_log import write_big_log
 from benchmarks.timing import FOREFETCH, argument_parser, measure, print_table, time_once
@@ -78,9 +79,8 @@ def agreement(data: Path, scratch: Path) -> None:
             lookup = json.loads(page.partition('id="lookup-data">')[2].partition("</script>")[0])
             shown = sorted(route["name"] for route in lookup["routes"] if route["exported"])
             agree &= sorted(export["hover"]) == safe and export["estimate"] == report["estimate"]
-            agree &= set(shown) <= set(safe) and len(shown) + lookup["withheld"] == report["routes"] == len(
-                safe
-            )
+            agree &= {*map(unquote, shown)} <= {*map(unquote, safe)}  # the report decodes them for reading
+            agree &= len(shown) + lookup["withheld"] == report["routes"] == len(safe)
         rows.append([log.name, report["verdict"], len(routes), len(safe), "yes" if agree else "NO"])
     print_table("The report, routes and export", ["log", "verdict", "routes", "safe", "they agree"], rows)
 
