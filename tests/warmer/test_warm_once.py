@@ -7,7 +7,7 @@ import pytest
 
 import forefetch
 from forefetch import ForefetchError, SafetyRules, UsageError
-from forefetch.warmer import once, throttle
+from forefetch.warmer import client, once
 from forefetch.warmer.limits import WarmLimits
 from tests import servers
 from tests.sites import request, running_origin, table, visits
@@ -24,7 +24,7 @@ def warm(model, site, safety=None, headers=(), **limits):
 
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
-    monkeypatch.setattr(throttle, "_FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(client, "_FIRST_PAUSE", 0.01)
 
 
 def test_safe_urls_are_fetched_in_ranked_order_as_a_browser_without_cookies(model, origin):
