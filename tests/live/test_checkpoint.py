@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -164,6 +165,30 @@ def test_a_save_keeps_urls_as_long_as_training_did(model, tmp_path, options, max
     serve(learner, people(40 * DAY + 9000, urls=["/"]), tmp_path)
     assert save(learner)
     assert successes(forefetch.load(model))["/a.html"] == 20
+
+
+def test_a_model_that_never_recorded_its_max_age_still_lets_urls_lapse(model, tmp_path):
+    old = forefetch.train(saved(tmp_path / "old.log", people()), half_life="off")
+    replace(old, history=replace(old.history, max_age=0.0)).save(model)
+    learner = started(model)
+    for day in range(1, 34):
+        serve(learner, people(day * DAY - 100 * day, 10, ["/", "/c.html"]), tmp_path)
+    assert save(learner)
+    assert "/a.html" not in successes(forefetch.load(model))
+
+
+def test_the_deny_list_outlasts_the_models_file(model, tmp_path, monkeypatch):
+    forefetch.train(saved(tmp_path / "old.log", people()), model, deny="^/a")
+    learner = started(model)
+    serve(learner, people(9000), tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(forefetch.ForefetchError, match="No space"):
+        patch.setattr(archive, "write", write_to_a_full_disk)
+        learner.save()
+    model.unlink()
+    assert learner.adopt_replacement()
+    assert learner._pipeline._safety.deny == ("^/a",)
+    assert save(learner)
+    assert forefetch.load(model).deny == ("^/a",)
 
 
 def write_to_a_full_disk(model, path):

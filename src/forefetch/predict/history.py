@@ -60,7 +60,7 @@ class History:
     lag_since: float = 0.0
     """As in `Clock`."""
     max_age: float = 0.0
-    """How long training keeps a URL after its last success; 0 if that is for ever, or not known."""
+    """How long training keeps a URL after its last success; 0 in files from before that was recorded."""
     half_life: float = 14 * 86400.0
     """That of the last update, in seconds, by which a proxy goes on; 0 for none."""
     made_by: str = "train"

@@ -16,6 +16,7 @@ from forefetch.training.settings import TrainSettings
 from forefetch.training.totals import Totals
 from forefetch.units import seconds
 
+_CENTURY = 36500.0 * DAY
 _FORGOTTEN = 0.1  # what is left of the requests of a URL that never succeeded, when it goes
 _TELLING_SUCCESSES = 3  # in one update, to say anew whether a URL is a page
 
@@ -36,7 +37,8 @@ def aged(model: Model, factor: float) -> Model:
 def advanced(model: Model, new: Totals, settings: TrainSettings) -> Model:
     """The model made ready for new traffic: its clock moved to that traffic's end, and aged to then."""
     frame, span, clock = model.facts.frame, seconds(settings.max_age), new.clock
-    history = replace(model.history, half_life=settings.half_life_seconds, max_age=span * settings.prune)
+    max_age = span if settings.prune else _CENTURY
+    history = replace(model.history, half_life=settings.half_life_seconds, max_age=max_age)
     if new.strays and history.end:  # they come after any outage that lay in the gap
         frame = frame.with_columns(pl.col("last_gone").clip(upper_bound=model.clock().end + 0.5))
     if settings.prune and clock.end // span > history.end // span:  # so a set covers one span or two

@@ -26,6 +26,7 @@ from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.profiling import profile_site
+from forefetch.traffic.sites import with_twins
 from forefetch.training import ageing, shards
 from forefetch.training.engine import Engine, Progress, Reading, no_progress
 from forefetch.training.local import LocalEngine, Watcher
@@ -165,7 +166,8 @@ def _profiled(model: Model, sample: LogSample, chosen: bool) -> Model:
         raise ForefetchError("One model cannot hold both a clickstream and logs with times.")
     if not (old.mixed or "sites" in history.doubts):
         history = replace(history, alone_until=model.clock().end)
-    elif chosen and not old.mixed:  # the second site was too small to count
+    elif chosen and not old.mixed and set(old.own_hosts) - set(with_twins({*old.sites})):
+        # A second site that was too small to count has passed for this one.
         model = without_audiences(model, history.alone_until)
     if history.profiled and old.timed:
         revision = ProfileRevision(

@@ -23,6 +23,7 @@ from forefetch.predict.model_file import load
 from forefetch.predict.variables.predictor import CASE_RESULTS, RESULTS
 from forefetch.proxy.settings import ProxySettings
 from forefetch.traffic.clock import DAY
+from forefetch.traffic.facts import shows_harm
 from forefetch.traffic.visits import IDLE_SECONDS
 from forefetch.training.memory import return_freed_memory
 from forefetch.training.run import train
@@ -31,7 +32,6 @@ from forefetch.units import seconds
 
 _LAST_SAVE_SECONDS = 60  # systemd kills a service 90 s after asking it to stop
 _TRAINING_MEMORY = "425MB"  # training reckons 400 MB of it for libraries, which are loaded already
-_CENTURY = 36500 * DAY
 _NO_MODEL = Model()
 
 
@@ -49,6 +49,7 @@ class ProxyLearner:
         self._pipeline: LivePipeline | None = None  # from `begin` until a save
         self._is_replaced = False  # a save found another's model in the file
         self._has_save_failed = False
+        self._denials = _NO_MODEL  # the last model's deny list, in case its file goes
         self._case_results = np.zeros(RESULTS, CASE_RESULTS)  # so that a case that is off stays off
 
     def open(self) -> None:
@@ -63,6 +64,7 @@ class ProxyLearner:
     def begin(self) -> None:
         """Start learning from the loaded model. The first time, this may have to compile."""
         settings, policy = self._settings, policy_named(self._settings.policy)
+        self._denials = _NO_MODEL.denying(self._model.deny)
         self._pipeline = LivePipeline(
             self._model,
             policy.predictor,
@@ -141,7 +143,7 @@ class ProxyLearner:
         except ForefetchError:
             if not has_saved:
                 raise
-            model = _NO_MODEL  # the file has gone; the requests that are unsaved will start another
+            model = self._denials  # the file has gone; the requests that are unsaved will start another
         self._drop_pipeline()  # two of them need not fit in memory
         self._model = model
         self.begin()
@@ -152,7 +154,7 @@ class ProxyLearner:
 
     def _train(self, path: Path, requests: pl.DataFrame, live_hosts: tuple[str, ...]) -> None:
         """Update the model's file with these requests, keeping its half-life and any higher limits."""
-        settings, model = self._settings, load(path) if path.exists() else _NO_MODEL
+        settings, model = self._settings, load(path) if path.exists() else self._denials
         requests = _on_the_models_host(requests, model, live_hosts)
         options: dict[str, Any] = {
             "update": _after_downtime(model, requests) or True,
@@ -160,7 +162,7 @@ class ProxyLearner:
             "max_urls": max(settings.max_urls, model.facts.frame.height),
             "max_counts": max(COUNTS_PER_URL * settings.max_urls, _longest_table(model)),
             "max_age": max(seconds(settings.safety.max_age), _max_age_of(model)),
-            "deny": settings.safety.deny,
+            "deny": model.safety(settings.safety).deny,
         }
         del model  # training reads its own copy, under the file's lock
         train(requests, path, memory=_TRAINING_MEMORY, keep_bots=settings.keep_bots, **options)
@@ -192,9 +194,10 @@ def _after_downtime(model: Model, requests: pl.DataFrame) -> Model | None:
 
 
 def _max_age_of(model: Model) -> float:
-    """The `max_age` that the model was trained with, or else one that drops nothing from it."""
-    unknown = _CENTURY if model.facts.frame.height else seconds(TrainSettings.max_age)
-    return model.history.max_age or unknown
+    """The `max_age` that the model was trained with, or else one that drops nothing from it today."""
+    served = model.facts.frame.filter(pl.col("last_seen") > 0, ~shows_harm())["last_seen"].to_numpy()
+    span = model.history.end - float(served.min(initial=model.history.end))
+    return model.history.max_age or max(seconds(TrainSettings.max_age), span + DAY)
 
 
 def _longest_table(model: Model) -> int:
