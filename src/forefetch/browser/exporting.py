@@ -81,8 +81,12 @@ def _contents(plan: RulePlan, target: Target, empty: Contents) -> Contents:
     if not target.has_rules:
         return replace(empty, pages=len(plan.pages), keys=list(map(stable_key, plan.pages)))
     rules = [f"{page} {url}" for page, url in plan.rules.select("page", "url").iter_rows()]
-    named = {*plan.samples, *plan.rules["page"], *plan.rules["url"]}
-    return replace(empty, rules=rules, routes=plan.hover, keys=sorted(map(stable_key, named)))
+    return replace(empty, rules=rules, routes=plan.hover, keys=sorted(map(stable_key, {*_in_rules(plan)})))
+
+
+def _in_rules(plan: RulePlan) -> list[str]:
+    """The URLs that the immediate rules name, and a page of each route."""
+    return [*plan.samples, *plan.rules["page"], *plan.rules["url"]]
 
 
 def _reasons_to_withdraw(site: JudgedSite, plan: RulePlan, hidden: frozenset[str]) -> Withdrawal:
@@ -107,10 +111,8 @@ def _checked_plan(
         if probe is None:
             return plan
         plan = replace(plan, pages=plan.pages[: options.max_pages])
-        in_rules = [*plan.samples, *plan.rules["page"], *plan.rules["url"]]
-        if probe.shows_all(
-            [*in_rules, *plan.preloads["page"], *plan.preloads["url"]] if target.has_rules else plan.pages
-        ):
+        named = [*_in_rules(plan), *plan.preloads["page"], *plan.preloads["url"]]
+        if probe.shows_all(named if target.has_rules else plan.pages):
             return plan
 
 

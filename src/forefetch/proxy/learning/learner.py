@@ -44,7 +44,7 @@ class ProxyLearner:
     def __init__(self, settings: ProxySettings) -> None:
         self._settings = settings
         self._checkpoint = Checkpoint(settings.model) if settings.model else None
-        self._model = Model()  # from loading it until the first requests; the pipeline keeps what it needs
+        self._model = _NO_MODEL  # from loading it until the first requests; the pipeline keeps what it needs
         self._unsaved, self._has_people = UnsavedRequests(), False
         self._pipeline: LivePipeline | None = None  # from `begin` until a save
         self._is_replaced = False  # a save found another's model in the file
@@ -195,9 +195,11 @@ def _after_downtime(model: Model, requests: pl.DataFrame) -> Model | None:
 
 def _max_age_of(model: Model) -> float:
     """The `max_age` that the model was trained with, or else one that drops nothing from it today."""
+    if model.history.max_age:
+        return model.history.max_age
     served = model.facts.frame.filter(pl.col("last_seen") > 0, ~shows_harm())["last_seen"].to_numpy()
     span = model.history.end - float(served.min(initial=model.history.end))
-    return model.history.max_age or max(seconds(TrainSettings.max_age), span + DAY)
+    return max(seconds(TrainSettings.max_age), span + DAY)
 
 
 def _longest_table(model: Model) -> int:
