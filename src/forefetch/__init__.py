@@ -1,7 +1,9 @@
 """Learn from access logs what visitors request next, measure what prefetching gains, and deploy it."""
 
 import logging
+import re
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from forefetch.errors import ForefetchError as ForefetchError
@@ -31,29 +33,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 
-# Loaded on first use, so that `import forefetch` pulls in neither Polars nor Numba.
-_HOMES = {
-    "Model": "predict.model",
-    "Origin": "cache.settings",
-    "PolicySettings": "cache.settings",
-    "SafetyRules": "options",
-    "WarmLimits": "warmer.limits",
-    "analyze": "report.analysis",
-    "cases": "predict.case_listing",
-    "demo": "sample.run",
-    "evaluate": "predict.evaluation",
-    "export": "browser.exporting",
-    "habits": "habit_rules.listing",
-    "load": "predict.model_file",
-    "measure": "experiment.measuring",
-    "parse": "logs.reading",
-    "read": "logs.reading",
-    "routes": "predict.route_listing",
-    "serve": "proxy.run",
-    "simulate": "cache.simulator.simulation",
-    "train": "training.run",
-    "warm": "warmer.run",
-}
+# The names above load on first use, so that `import forefetch` pulls in neither Polars nor Numba.
+_IMPORTS = re.findall(r"^    from (\S+) import (\w+)", Path(__file__).read_text("utf-8"), re.MULTILINE)
+_HOMES = {name: module for module, name in _IMPORTS}
 
 __all__ = sorted(["ForefetchError", "UsageError", *_HOMES])
 
@@ -63,7 +45,7 @@ logging.getLogger("forefetch").addHandler(logging.NullHandler())
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'forefetch' has no attribute {name!r}")
-    return getattr(import_module(f"forefetch.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -5,40 +5,30 @@ makes them keywords of the Python call, and `flags_of` lists them for the comman
 against their types, so that a mistake is named before any work starts.
 """
 
-import ast
 import difflib
 import functools
 import inspect
 import numbers
 import os
+import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import typing
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, fields, is_dataclass
-from itertools import pairwise
 from types import NoneType, UnionType
-from typing import (
-    Annotated,
-    Any,
-    Concatenate,
-    Literal,
-    NamedTuple,
-    ParamSpec,
-    TypeVar,
-    Union,
-    cast,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Annotated, Any, Concatenate, Literal, NamedTuple, Union, cast, get_args, get_origin
 
 from forefetch.errors import UsageError
 
-C = TypeVar("C", bound=Callable[..., Any])
-P = ParamSpec("P")
-Subject = TypeVar("Subject")
-Options = TypeVar("Options")
-Result = TypeVar("Result")
+C = typing.TypeVar("C", bound=Callable[..., Any])
+P = typing.ParamSpec("P")
+Subject = typing.TypeVar("Subject")
+Options = typing.TypeVar("Options")
+Result = typing.TypeVar("Result")
 
+_CLASS = re.compile(r"^class (\w+).*\n((?: .*\n|\n)+)", re.MULTILINE)
+_FIELD = re.compile(r'^    (\w+): .*\n(?:    [ )\]].*\n)*    """((?s:.*?))"""', re.MULTILINE)
+_LISTS = (Sequence, Iterable, Collection, list, tuple)
 _WORDS = {
     str: "text",
     int: "a whole number",
@@ -93,7 +83,7 @@ def taking(
     """
 
     def decorate(function: Any) -> Any:
-        own, hints = inspect.signature(function), get_type_hints(kind, localns=function.__globals__)
+        own, hints = inspect.signature(function), typing.get_type_hints(kind, localns=function.__globals__)
         subject, _ = own.parameters.values()
         options, declared = list(_options_of(kind)), inspect.signature(kind).parameters
         keywords = [declared[one.name].replace(annotation=hints[one.name]) for one in options]
@@ -150,8 +140,7 @@ def _options_of(kind: Any) -> Iterator[Option]:
     for owner in kind.__mro__:
         for name in inspect.get_annotations(owner):
             if field := declared.pop(name, None):
-                annotated = get_origin(field.type) is Annotated
-                hint, flag = get_args(field.type) if annotated else (field.type, Flag())
+                hint, flag = _hint_and_flag(field.type)
                 flag = flag._replace(heading=flag.heading or vars(owner).get("_heading"))
                 default = inspect.Parameter.empty if field.default is MISSING else field.default
                 text = _field_docstrings(owner.__module__).get((owner.__name__, name), "")
@@ -161,41 +150,38 @@ def _options_of(kind: Any) -> Iterator[Option]:
 @functools.cache
 def _field_docstrings(module: str) -> dict[tuple[str, str], str]:
     """The docstrings in a module, by class and field. Python drops them, so they are read from the source."""
-    found = {}
-    for node in ast.parse(inspect.getsource(sys.modules[module])).body:
-        for pair in pairwise(node.body) if isinstance(node, ast.ClassDef) else ():
-            match pair:
-                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                    found[cast("ast.ClassDef", node).name, name] = " ".join(text.split())
-    return found
-
-
-def check_keywords(call: str, given: Iterable[str], known: Collection[str]) -> None:
-    """Raise `UsageError` for the first name that is not known, with the known name nearest to it."""
-    for name in given:
-        if name not in known:
-            nearest = difflib.get_close_matches(name, known, 1)
-            advice = f"did you mean {nearest[0]!r}?" if nearest else f"it takes {', '.join(known)}."
-            raise UsageError(f"{call} has no option {name!r}; {advice}")
+    classes = _CLASS.findall(inspect.getsource(sys.modules[module]))
+    return {
+        (kind, name): " ".join(text.split()) for kind, body in classes for name, text in _FIELD.findall(body)
+    }
 
 
 def _checked_arguments(
     call: str, signature: inspect.Signature, arguments: Any, keywords: dict[str, Any]
 ) -> dict[str, Any]:
-    check_keywords(call, keywords, [name for name in signature.parameters if name != "self"])
+    known = [name for name in signature.parameters if name != "self"]
+    if unknown := next((name for name in keywords if name not in known), None):
+        nearest = difflib.get_close_matches(unknown, known, 1)
+        advice = f"did you mean {nearest[0]!r}?" if nearest else f"it takes {', '.join(known)}."
+        raise UsageError(f"{call} has no option {unknown!r}; {advice}")
     try:
         given = signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
         raise UsageError(f"The call of {call} is wrong: {error}.") from None
     for name, value in given.items():
-        hint = _plain(signature.parameters[name].annotation)
+        hint, _ = _hint_and_flag(signature.parameters[name].annotation)
         if not _fits(value, hint):
-            raise UsageError(f"{call} takes as {name!r} {_in_words(hint)}, not {_shown(value)}.")
+            shown = (
+                text
+                if len(text := repr(value)) <= 60 and "\n" not in text
+                else f"this {type(value).__name__}"
+            )
+            raise UsageError(f"{call} takes as {name!r} {_in_words(hint)}, not {shown}.")
     return given
 
 
-def _plain(hint: Any) -> Any:
-    return get_args(hint)[0] if get_origin(hint) is Annotated else hint
+def _hint_and_flag(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) is Annotated else (annotation, Flag())
 
 
 def _fits(value: Any, hint: Any) -> bool:
@@ -206,7 +192,8 @@ def _fits(value: Any, hint: Any) -> bool:
     if kind is Literal:
         return isinstance(value, str | int) and value in arguments
     if kind is bool:
-        return isinstance(value, numbers.Integral | _numpy_bool()) and value in (0, 1)
+        numpy_bool = getattr(sys.modules.get("numpy"), "bool_", bool)
+        return isinstance(value, numbers.Integral | numpy_bool) and value in (0, 1)
     if kind in (int, float):
         is_number = isinstance(value, numbers.Integral if kind is int else numbers.Real)
         return is_number and not isinstance(value, bool)
@@ -214,20 +201,12 @@ def _fits(value: Any, hint: Any) -> bool:
         return True
     if getattr(kind, "_is_protocol", False) and kind is not os.PathLike:
         return all(hasattr(value, name) for name in vars(kind) if not name.startswith("_"))
-    if _is_list(kind):
+    if kind in _LISTS:
         if isinstance(value, bytes) or not isinstance(value, Iterable):
             return False
         # An iterator can be read only once, and that is the call's to do.
         return not (arguments and isinstance(value, Collection)) or all(_fits(x, arguments[0]) for x in value)
     return isinstance(value, kind)
-
-
-def _numpy_bool() -> type:
-    return getattr(sys.modules.get("numpy"), "bool_", bool)
-
-
-def _is_list(kind: type) -> bool:
-    return kind.__name__ in ("Sequence", "Iterable", "Collection", "list", "tuple")
 
 
 def _in_words(hint: Any) -> str:
@@ -236,11 +215,6 @@ def _in_words(hint: Any) -> str:
         return " or ".join(dict.fromkeys(map(_in_words, arguments)))
     if kind is Literal:
         return " or ".join(map(repr, arguments))
-    if _is_list(kind):
+    if kind in _LISTS:
         return f"a list, each item {_in_words(arguments[0])}" if arguments else "a list"
     return _WORDS.get(kind, f"a {kind.__name__}")
-
-
-def _shown(value: Any) -> str:
-    text = repr(value)
-    return text if len(text) <= 60 and "\n" not in text else f"this {type(value).__name__}"

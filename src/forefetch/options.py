@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MOST_ADDRESSES = 32
 
 Objects = Literal["pages", "all"]
+Progress = Callable[[str, float, float | None], None]  # a stage, the work done, and of how much if known
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -61,7 +62,7 @@ class ReadingWithProgress(LogOptions):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReadingInStages(LogOptions):
-    progress: Annotated[Callable[[str, float, float | None], None] | None, PYTHON_ONLY] = None
+    progress: Annotated[Progress | None, PYTHON_ONLY] = None
     """Called with the stage of the work, how much of it is done, and its total if that is known."""
 
 

@@ -16,7 +16,7 @@ from tests.training.models import saved, tours
 
 
 def test_the_serving_process_does_without_polars():
-    code = "import sys, forefetch.cli.serve, forefetch.proxy.run; print('polars' in sys.modules)"
+    code = "import sys, forefetch.cli.caches, forefetch.proxy.run; print('polars' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 

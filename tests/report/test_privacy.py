@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import forefetch
-from forefetch.cli.analyze import print_summary
+from forefetch.cli.sites import print_summary
 from forefetch.report.redaction import legible
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare

@@ -12,21 +12,22 @@ from forefetch import __version__
 from forefetch.cli.config import ConfigFile
 from forefetch.errors import ForefetchError, UsageError
 
+# Each command's module is loaded only when it is run.
 COMMANDS = {
-    "demo": "Generate a small site and its log, and analyse them.",
-    "analyze": "Say whether prefetching pays; write a report and a model.",
-    "export": "Write browser prefetch rules for a web server or static host.",
-    "measure": "Say how much faster pages are with the rules, from the log of an experiment.",
-    "warm": "Fill an existing cache, once or following the live log.",
-    "serve": "Run a caching proxy that predicts and prefetches.",
-    "train": "Build or update a model, from logs of any size.",
-    "predict": "Guess what follows the given URLs.",
-    "routes": "List the site's URL patterns, and whether each is safe to fetch early.",
-    "parse": "Turn logs into one table.",
-    "cases": "List the rules of the form: after these URLs comes that one.",
-    "habits": "List each visitor's habits and current interests.",
-    "evaluate": "Score predictors on held-out requests.",
-    "simulate": "Replay held-out requests through cache policies.",
+    "demo": ("sites", "Generate a small site and its log, and analyse them."),
+    "analyze": ("sites", "Say whether prefetching pays; write a report and a model."),
+    "export": ("sites", "Write browser prefetch rules for a web server or static host."),
+    "measure": ("sites", "Say how much faster pages are with the rules, from the log of an experiment."),
+    "warm": ("caches", "Fill an existing cache, once or following the live log."),
+    "serve": ("caches", "Run a caching proxy that predicts and prefetches."),
+    "train": ("models", "Build or update a model, from logs of any size."),
+    "predict": ("models", "Guess what follows the given URLs."),
+    "routes": ("models", "List the site's URL patterns, and whether each is safe to fetch early."),
+    "parse": ("models", "Turn logs into one table."),
+    "cases": ("research", "List the rules of the form: after these URLs comes that one."),
+    "habits": ("research", "List each visitor's habits and current interests."),
+    "evaluate": ("research", "Score predictors on held-out requests."),
+    "simulate": ("caches", "Replay held-out requests through cache policies."),
 }
 
 app = App(
@@ -36,8 +37,8 @@ app = App(
     config=ConfigFile(COMMANDS),
     default_parameter=Parameter(negative=""),
 )
-for position, (name, summary) in enumerate(COMMANDS.items()):
-    app.command(f"forefetch.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+for position, (name, (module, summary)) in enumerate(COMMANDS.items()):
+    app.command(f"forefetch.cli.{module}:{name}", name=name, help=summary, sort_key=position)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

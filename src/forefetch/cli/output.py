@@ -8,9 +8,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+from forefetch.options import LogOptions, Progress, ReadingInStages
 from forefetch.report.figures import printable
+
+Result = TypeVar("Result")
 
 _QUIET_SECONDS = 15
 
@@ -56,39 +59,39 @@ def show_messages() -> None:
     logger.setLevel(logging.INFO)
 
 
+def with_progress(call: Callable[..., Result], logs: list[str], options: LogOptions) -> Result:
+    """Make a Python call on the logs with these options, showing its progress meanwhile."""
+    with showing_progress() as show:
+        in_bytes = partial(show, "Reading") if sys.stderr.isatty() else None
+        return call(
+            logs, **vars(options) | {"progress": show if isinstance(options, ReadingInStages) else in_bytes}
+        )
+
+
 @contextmanager
-def showing_progress() -> Iterator[Callable[[str, float, float | None], None]]:
-    """A callback for a stage, its work done and its total: a bar on a terminal, else a line now and then."""
-    if not sys.stderr.isatty():
-        yield _Lines()
-        return
-    from rich.console import Console
-    from rich.progress import Progress
+def showing_progress() -> Iterator[Progress]:
+    """A callback that moves a bar on a terminal, and elsewhere prints a line now and then."""
+    last = time.monotonic()
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-
-        def show(stage: str, done: float, total: float | None) -> None:
-            if [task.description for task in bar.tasks] != [stage]:
-                for task in bar.task_ids:
-                    bar.remove_task(task)
-                bar.add_task(stage, total=total)
-            bar.update(bar.task_ids[0], completed=done, total=total)
-
-        yield show
-
-
-class _Lines:
-    def __init__(self) -> None:
-        self._last = time.monotonic()
-
-    def __call__(self, stage: str, done: float, total: float | None) -> None:
-        if time.monotonic() - self._last >= _QUIET_SECONDS:
-            self._last = time.monotonic()
+    def print_line(stage: str, done: float, total: float | None) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _QUIET_SECONDS:
+            last = time.monotonic()
             print(f"{stage}: {done / total:.0%}" if total else f"{stage}...", file=sys.stderr)
 
+    def move_bar(stage: str, done: float, total: float | None) -> None:
+        if [task.description for task in bar.tasks] != [stage]:
+            for task in bar.task_ids:
+                bar.remove_task(task)
+            bar.add_task(stage, total=total)
+        bar.update(bar.task_ids[0], completed=done, total=total)
 
-@contextmanager
-def reading_progress() -> Iterator[Callable[[int, int | None], None] | None]:
-    """A callback for the bytes read and their total that moves a bar; None if there is no terminal."""
-    with showing_progress() as show:
-        yield partial(show, "Reading") if sys.stderr.isatty() else None
+    if not sys.stderr.isatty():
+        yield print_line
+        return
+    from rich import console, progress
+
+    with progress.Progress(
+        console=console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        yield move_bar

@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from forefetch.calls import check_keywords
 from forefetch.errors import ForefetchError, UsageError
 from forefetch.logs.parsing.field_names import ROLES
 from forefetch.logs.parsing.times import DATE_ORDERS, FIXED_ZONE, TimeReader
@@ -31,7 +30,6 @@ class ReadOptions:
 
 def read_options(**keywords: Any) -> ReadOptions:
     """Check the reading options, and convert them to the form that the readers use."""
-    check_keywords("Reading", keywords, LogOptions.__annotations__)
     given = LogOptions(**keywords)
     zone = _zone(given.timezone or "UTC")
     start, end = _moment("--since", given.since, zone), _moment("--until", given.until, zone)

@@ -1,0 +1,276 @@
+"""The commands for a site's owner: `demo`, `analyze`, `export` and `measure`."""
+
+import logging
+import shutil
+import sys
+import textwrap
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import forefetch
+from forefetch.cli.flags import JsonFlag, Logs, ModelFile, command
+from forefetch.cli.output import print_json, print_table, with_progress
+from forefetch.options import AnalyzeOptions, ExportOptions, MeasureOptions
+from forefetch.report.figures import count, counted, days, milliseconds, printable
+from forefetch.report.tables import (
+    METRIC_HEADINGS,
+    ROUTE_HEADINGS,
+    WAIT_HEADINGS,
+    metric_rows,
+    route_rows,
+    wait_rows,
+)
+
+if TYPE_CHECKING:
+    from forefetch.browser.exporting import Export
+    from forefetch.browser.rules.estimate import Estimate, Point
+    from forefetch.browser.rules.plan import RulePlan
+    from forefetch.report.analysis import Analysis
+    from forefetch.report.overview import Overview
+    from forefetch.report.steps import Advice
+    from forefetch.sample.server import Addresses
+
+_WIDEST = 100
+_CURVE_HEADINGS = [
+    "",
+    "budget",
+    "rules",
+    "instant clicks",
+    "wasted per instant",
+    "extra requests",
+    "extra MB",
+]
+
+
+@command
+def analyze(logs: Logs, /, options: AnalyzeOptions, *, json: JsonFlag = False) -> None:
+    """Say whether prefetching pays; write a report and a model."""
+    analysis = with_progress(forefetch.analyze, logs, options)
+    if json:
+        print_json(analysis.to_dict())
+    else:
+        print_summary(analysis)
+
+
+def print_summary(analysis: "Analysis") -> None:
+    from forefetch.report.remarks import beside_the_estimate
+
+    findings, answer = analysis.findings, analysis.answer
+    _say(_about_the_log(findings.log))
+    print()
+    _say(f"{answer.headline} {answer.explanation}")
+    if findings.measured.ran:
+        _say(f"Measured: {findings.measured.sentence} {beside_the_estimate(findings)}".strip())
+    if findings.estimated:
+        print()
+        print_table(WAIT_HEADINGS, wait_rows(findings.plan.estimate))
+    print()
+    _print_steps(answer.plan, answer.command)
+    for remark in analysis.remarks:
+        _say(remark.claim)
+    if findings.sampled:
+        _say(f"Sampled: the latest {count(findings.trials.requests)} requests were tried (see --replay).")
+    print(printable(f"Wrote {analysis.report_file} and {analysis.model_file}."))
+    _say(f"Next: {answer.advice}")
+    print(printable(f"  {answer.command}"))
+
+
+def _print_steps(plan: "Advice", next_command: str) -> None:
+    if plan.steps:
+        print(f"What to do{', the largest gain first' * (plan.ranked and len(plan.steps) > 1)}:")
+    for number, step in enumerate(plan.steps, start=1):
+        gain = step.gain
+        if step.saved_ms is not None:
+            gain = f"Saves {milliseconds(step.saved_ms)}{' more' * bool(step.adds_to)} per page view."
+        _say(f"{number}. {step.title}. {gain}", indent="   ")
+        # The advice on the next command ends the summary.
+        _say(f"   Cost: {step.cost} {step.how * (step.command != next_command)}".rstrip(), indent="   ")
+        print(printable(f"     {step.command}"))
+    if small_print := " ".join((*plan.passed_over, *plan.assumptions)):
+        _say(small_print)
+    if plan.steps or small_print:
+        print()
+
+
+def _about_the_log(log: "Overview") -> str:
+    skipped = f" ({count(sum(log.skipped.values()))} skipped)" if log.skipped else ""
+    period = f", {days(*log.period)}" if log.period else ""
+    return f"{counted(log.lines, 'line')}{skipped}{period}: {counted(log.page_views, 'page view')}{log.who}."
+
+
+def _say(text: str, indent: str = "") -> None:
+    """A terminal breaks lines in mid-word; a pipe gets whole sentences."""
+    width = min(shutil.get_terminal_size().columns, _WIDEST)
+    text = printable(text)
+    wrapped = textwrap.fill(text, width, subsequent_indent=indent, break_on_hyphens=False)
+    print(wrapped if sys.stdout.isatty() else text)
+
+
+def demo(
+    *,
+    out: Path = Path("forefetch-demo"),
+    serve: bool = False,
+    listen: str = "127.0.0.1:0",
+    json: JsonFlag = False,
+) -> None:
+    """Generate the logs of an imaginary shop, and analyse them.
+
+    Args:
+        out: The folder for the generated logs, report.html and model.ff.
+        serve: Then serve the shop with and without prefetching, and as an experiment, until Ctrl-C.
+        listen: Where --serve offers the shop with its rules; port 0 is any free one.
+    """
+    from forefetch.sample import run
+
+    if serve:
+        from forefetch.sample.server import DemoServer
+
+        server = DemoServer(listen)
+    analysis = run.demo(out)
+    if json:
+        print_json(analysis.to_dict())
+    else:
+        print(printable(f"This site and its log are generated: {out / run.LOG_NAME}"))
+        print_summary(analysis)
+    if serve:
+        sys.stdout.flush()
+        with suppress(KeyboardInterrupt):
+            server.run(analysis, _announce)
+
+
+def _announce(addresses: "Addresses") -> None:
+    for line in (
+        "",
+        "Follow the first links in Chrome or Edge; each page shows its wait. Ctrl-C stops.",
+        f"  with forefetch's rules:     {addresses.prefetching}",
+        f"  without prefetching:        {addresses.plain}",
+        f"  the report:                 {addresses.report}",
+        f"  with the plain hover rule:  {addresses.hover_rule}",
+        f"  the experiment:             {addresses.experiment}",
+    ):
+        logging.getLogger("forefetch").info("%s", line)
+
+
+@command
+def export(
+    model: ModelFile, /, options: ExportOptions, *, show_excluded: bool = False, json: JsonFlag = False
+) -> None:
+    """Write browser prefetch rules for a web server or static host.
+
+    Args:
+        show_excluded: List each URL that may not be published, with the reason.
+    """
+    done = forefetch.export(model, **vars(options))
+    if json:
+        print_json(_document(done, show_excluded))
+        return
+    if show_excluded:
+        rows = done.plan.excluded.select("url", "reason", "requests").iter_rows()
+        print_table(["excluded URL", "reason", "requests"], ((u, r, f"{n:,.0f}") for u, r, n in rows), 2)
+        print()
+    if options.to != "urls":
+        _print_plan(done.plan)
+    elif done.plan.mixed_sites:
+        print(printable(done.plan.refusal or ""))
+    else:
+        print(f"{len(done.plan.pages):,} pages.")
+    if not show_excluded and (pages := done.plan.refused["is_page"].sum()):
+        print(f"{pages:,} pages may not be named in a rule or list; --show-excluded says why.")
+    if not done.changes.first:
+        print(printable(str(done.changes)))
+    print(printable(f"Wrote the export to {options.out}. To install it:"))
+    for number, step in enumerate(done.steps, start=1):
+        print(f"  {number}.", "\n       ".join(map(printable, step.split("\n"))))
+
+
+def _document(done: "Export", show_excluded: bool) -> dict[str, Any]:
+    plan = done.plan
+    # Excluded URLs can hold tokens, so they are printed only on request.
+    excluded = {"excluded": plan.excluded.drop("is_page").to_dicts()} if show_excluded else {}
+    return excluded | {
+        "rules": plan.rules.to_dicts(),
+        "eager": [
+            {"page": page.pattern, "links": [route.pattern for route in links]}
+            for page, links in plan.eager.items()
+        ],
+        "hover": plan.hover,
+        "fetches_early": plan.fetches_early,
+        "client_routed": plan.client_routed,
+        "control": plan.options.control,
+        "preloads": plan.preloads.to_dicts(),
+        "refusal": plan.refusal,
+        "estimate": asdict(plan.estimate),
+        "files": [str(path) for path in done.files],
+        "steps": done.steps,
+        "changes": asdict(done.changes),
+    }
+
+
+def _print_plan(plan: "RulePlan") -> None:
+    figures = plan.estimate
+    if plan.client_routed:
+        print("Most clicks on this site fetch data and not pages, and these rules do nothing for those.")
+    when = "hovered" if plan.fetches_early else "pressed"
+    print(f"Links of {counted(len(plan.routes), 'route')} are fetched when they are {when}.")
+    if pairs := sum(map(len, plan.eager.values())):
+        print(f"{counted(pairs, 'eager rule')} on {counted(len(plan.eager), 'route')} start earlier.")
+    if plan.preloads.height:
+        print(f"{counted(plan.preloads.height, 'asset')} are preloaded.")
+    if plan.refusal or figures.chosen is None:
+        print(printable(f"No immediate rules. {plan.refusal}"))
+    else:
+        print(f"{plan.rules.height:,} immediate rules on {plan.rules['page'].n_unique():,} pages.")
+        print(_verdict(figures, figures.chosen))
+    if plan.fetches_early and plan.enough_evidence and figures.curve:
+        print()
+        chosen = None if plan.refusal else figures.chosen
+        print_table(_CURVE_HEADINGS, (_row(point, point is chosen) for point in figures.curve))
+    if figures.choices and plan.routes:
+        print(f"\nAll tiers together, estimated on {counted(figures.clicks, 'held-out click')}:")
+        print_table(WAIT_HEADINGS, wait_rows(figures))
+        print(*figures.assumptions, sep="\n")
+    print()
+
+
+def _verdict(figures: "Estimate", point: "Point") -> str:
+    low, high = point.instant_interval
+    least, most = (f"{bound:.0%}" for bound in point.instant_bounds)
+    timing = f"\nThe log's times leave anything from {least} to {most} open." if least != most else ""
+    return (
+        f"Of {figures.clicks:,} held-out clicks in {figures.views:,} page views, they make "
+        f"{point.instant:.0%} instant (95% interval {low:.0%} to {high:.0%}),\n"
+        f"and waste {point.waste:.1f} fetches on each.{timing}"
+    )
+
+
+def _row(point: "Point", chosen: bool) -> list[str]:
+    return [
+        "chosen" if chosen else "",
+        f"{point.budget:g}",
+        f"{point.rules:,}",
+        f"{point.instant:.1%}",
+        "-" if point.waste is None else f"{point.waste:.2f}",
+        f"{point.extra_requests:,}",
+        f"{point.extra_bytes / 1e6:,.1f}",
+    ]
+
+
+@command
+def measure(logs: Logs, /, options: MeasureOptions, *, json: JsonFlag = False) -> None:
+    """Say how much faster pages are with the rules, from an experiment's beacons in the log."""
+    result = with_progress(forefetch.measure, logs, options)
+    if json:
+        print_json(result.to_dict())
+        return
+    print(result.sentence, *result.notes, sep="\n")
+    if result.metrics.height:
+        print(
+            f"\n{result.rules.visitors:,} visitors had the rules, and {result.rules.prefetched:.0%} of their "
+            f"page views were prefetched; {result.control.visitors:,} had none.\n"
+        )
+        print_table(METRIC_HEADINGS, metric_rows(result), text_columns=2)
+    if result.routes.height:
+        print()
+        print_table(ROUTE_HEADINGS, route_rows(result), text_columns=2)
