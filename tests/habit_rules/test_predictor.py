@@ -1,14 +1,14 @@
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forefetch.habit_rules.counts import FORGET_WINDOWS, HORIZON, MAX_URLS, HabitCounts
+from forefetch.habit_rules.counts import FORGET_WINDOWS, HORIZON, MAX_URLS, SCHEMA, HabitCounts
 from forefetch.habit_rules.itemsets import mine
-from forefetch.habit_rules.online import END
 from forefetch.habit_rules.predictor import HabitsPredictor
 from forefetch.habit_rules.settings import DEFAULTS
-from forefetch.habit_rules.windows import cut_windows
+from forefetch.habit_rules.windows import clock_of, cut_windows
 from forefetch.mining.events import FALLBACK, NEW_VISITOR
 from tests.habit_rules.histories import (
     any_settings,
@@ -36,14 +36,8 @@ def remembered_sets(predictor, slot, settings=DEFAULTS, max_size=3):
     memory, held = predictor._memory, []
     if slot < len(memory.visitors):
         visitor = memory.visitors[slot]
-        index = visitor["head"]
-        while index != END:
-            entry = memory.entries[index]
-            idle = int(visitor["windows"] - entry["at"])
-            if entry["generation"] == memory.generation[entry["item"]]:
-                ages = (age for age in range(idle, HORIZON) if int(entry["bits"]) >> (age - idle) & 1)
-                held += [(-age, entry["item"]) for age in ages]
-            index = entry["next"]
+        for bits, item in memory.entries[visitor["first"] :][: visitor["length"]].tolist():
+            held += [(-age, item) for age in range(HORIZON) if bits >> age & 1]
     clock, item = np.array(sorted(held), np.int64).reshape(-1, 2).T
     return mine(cut_windows(np.full(len(item), slot), clock, item), settings, max_size).frame().drop("owner")
 
@@ -56,7 +50,8 @@ def having_seen(population):
 
 def stored(history, person):
     events = events_from(requests_of([history]), person=person)
-    return HabitCounts.of(events.person, events.time, URL_KEYS[events.item], b"key")
+    rows = [events.person, clock_of(events.time, DEFAULTS.window), URL_KEYS[events.item]]
+    return HabitCounts(pl.DataFrame(rows, SCHEMA, orient="col").unique().sort(pl.all()), "key")
 
 
 @given(populations, any_settings(age_idle=False), st.integers(1, 20))
@@ -120,7 +115,7 @@ def test_memory_is_reused_as_visitors_come_and_go():
     predictor = HabitsPredictor()
     predictor.observe(events_from([(n, 0, n % 999) for n in range(20_000)], start=NEW_VISITOR), 1)
     predictor.observe(events_from([(n, 1, n % 999) for n in range(20_000)]), 1)
-    assert len(predictor._memory.entries) < 3 * MAX_URLS
+    assert predictor._memory.used[0] < MAX_URLS
 
 
 def test_a_new_visitor_inherits_nothing_from_the_slot():

@@ -52,13 +52,6 @@ class HabitCounts:
         return cls(frame, key_id(key) if key else "")
 
     @classmethod
-    def of(cls, person: Words, time: NDArray[np.float64], url_key: Words, key: bytes | None) -> Self:
-        """Count requests given as parallel arrays, whose `person` was made with `key`."""
-        columns = [person, clock_of(time, DEFAULTS.window), url_key]
-        rows = pl.DataFrame(columns, SCHEMA, orient="col").filter(pl.col("person") != 0)
-        return cls(_tidied(rows), key_id(key)) if key and rows.height else cls()
-
-    @classmethod
     def merge(cls, parts: Iterable[Self]) -> Self:
         """The counts of all the parts' requests together, however these were divided."""
         filled = [part for part in parts if part.frame.height]
@@ -70,10 +63,6 @@ class HabitCounts:
             )
         newest = max(filled, key=lambda part: (part.frame["window"].to_numpy().max(), part.key_id))
         return cls(_tidied(pl.concat(part.frame for part in filled)), newest.key_id)
-
-    def aged(self, factor: float) -> Self:
-        """Unchanged: a window ages as newer ones follow it, and is forgotten by its date."""
-        return self
 
     def keeping(self, url_keys: pl.Series) -> Self:
         return replace(self, frame=self.frame.filter(pl.col("key").is_in(url_keys.implode())))

@@ -1,6 +1,7 @@
 """Mining the frequent sets of URLs of many visitors at once, and the association rules between them."""
 
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.errors import ForefetchError
-from forefetch.habit_rules import search as state
-from forefetch.habit_rules.miners import find_frequent, find_maximal
-from forefetch.habit_rules.search import Found, Search
+from forefetch.habit_rules import search
 from forefetch.habit_rules.settings import ROUNDING, HabitSettings
 from forefetch.habit_rules.windows import Windows, by_popularity, sorted_pairs
 from forefetch.options import HabitOptions
 
 KINDS = pl.Enum(["habit", "interest", "once", "faded"])  # in the order of the search's codes
 MAX_TOTAL_SETS = 10_000_000
-SETS_PER_GROUP, SETS_PER_REQUEST = 16_384, 16  # the lesser gives a first guess at the result's size
 RULE_SCHEMA = pl.Schema(
     {
         "owner": pl.Int64(),
@@ -34,27 +32,27 @@ RULE_SCHEMA = pl.Schema(
 class Itemsets:
     """Sets that are frequent with weights, without them, or both."""
 
-    found: Found  # group after group; its members index `items`
+    sets: NDArray[Any]  # of `search.SET`, group after group
+    members: NDArray[np.int32]  # each set's items end to end, as indices of `items`
     items: NDArray[np.int32]
     windows: Windows
-    per_group: NDArray[np.int64]
     limited: dict[int, int]  # for each owner past the limit, the size up to which its sets are complete
 
     def __len__(self) -> int:
-        return len(self.found.kind)
+        return len(self.sets)
 
     def frame(self) -> pl.DataFrame:
         """A row for each set: owner, ascending items, size, support, plain_support, windows and kind."""
-        found = self.found
+        sets = self.sets
         return pl.DataFrame(
             {
-                "owner": np.repeat(self.windows.owner, self.per_group),
-                "items": _ascending_lists(self.items[found.members], found.size),
-                "size": found.size,
-                "support": found.support,
-                "plain_support": found.windows / np.repeat(self.windows.per_group(), self.per_group),
-                "windows": found.windows.astype(np.int64),
-                "kind": pl.Series(KINDS.categories, dtype=KINDS).gather(found.kind),
+                "owner": self.windows.owner[sets["group"]],
+                "items": _ascending_lists(self.items[self.members], sets["size"]),
+                "size": sets["size"],
+                "support": sets["support"],
+                "plain_support": sets["windows"] / self.windows.per_group()[sets["group"]],
+                "windows": sets["windows"].astype(np.int64),
+                "kind": pl.Series(KINDS.categories, dtype=KINDS).gather(sets["kind"]),
             }
         )
 
@@ -81,66 +79,43 @@ def mine(
     windows, items = by_popularity(windows.select(windows.per_group() >= settings.min_windows))
     weight = windows.weights(settings.decay, settings.age_idle)
     deepest = len(items) if max_size is None else min(max_size, len(items))
-    groups = np.zeros(len(windows.owner), state.GROUP)
+    groups = np.zeros(len(windows.owner), search.GROUP)
     groups["total"] = np.add.reduceat(weight, windows.first[:-1])
     groups["min_weight"] = groups["total"] * settings.min_support * ROUNDING  # the paper's equation 3
     groups["min_count"] = np.ceil(windows.per_group() * settings.min_support * ROUNDING)
     groups["max_size"] = deepest
-    found = _run(_new_search(windows, weight, groups, max_sets, repeated_only), maximal=max_size is None)
-    cut = groups["max_size"] < deepest
-    limited = dict(zip(windows.owner[cut].tolist(), groups["max_size"][cut].tolist(), strict=True))
-    return Itemsets(found, items, windows, groups["sets"], limited)
-
-
-def _new_search(
-    windows: Windows, weight: NDArray[np.float64], groups: NDArray[Any], limit: int, repeated_only: bool
-) -> Search:
-    items = int(windows.item.max(initial=0)) + 1
-    largest = int(np.diff(windows.start[windows.first]).max(initial=0)) + 1
-    sets = min(SETS_PER_GROUP * len(groups), SETS_PER_REQUEST * len(windows.item), MAX_TOTAL_SETS) + 1
-    by_set = (np.empty(sets, kind) for kind in (np.float64, np.uint32, np.uint32, np.uint8))
-    return Search(
-        windows=windows,
-        weight=weight,
-        groups=groups,
-        limit=min(limit, MAX_TOTAL_SETS),
-        min_seen=2 if repeated_only else 1,
-        tree=np.empty(largest, state.PREFIX),
-        shortcuts=np.zeros(state.SHORTCUTS, np.uint32),
-        tallies=np.zeros(items + 1, state.TALLY),
-        touched=np.empty(items + 1, np.uint32),
-        path=np.empty(items + 1, np.int32),
-        pending=np.empty(4 * items, state.PENDING),
-        holders=np.empty(3 * largest // 2 + 1024, state.HOLDER),
-        found=Found(*by_set, np.empty(3 * sets, np.int32)),  # type: ignore[arg-type,call-arg]
-        cursor=np.zeros(1, state.CURSOR),
-    )
-
-
-def _run(search: Search, maximal: bool) -> Found:
-    """Run the search. When the kernel runs out of room, grow its arrays and let it redo that group."""
-    find = find_maximal if maximal else find_frequent
-    while True:
-        outcome, at = find(search), search.cursor[0]
-        if at["sets"] > MAX_TOTAL_SETS:
+    distinct, longest = len(items) + 2, int(np.diff(windows.start[windows.first]).max(initial=0)) + 1
+    for room in (2 * 4**turn for turn in count()):  # untouched memory costs nothing, so one turn is usual
+        most = min(16 * len(windows.item) * room, MAX_TOTAL_SETS) + distinct
+        state = search.Search(
+            windows,
+            weight,
+            groups,
+            maximal=max_size is None,
+            limit=min(max_sets, MAX_TOTAL_SETS),
+            min_seen=2 if repeated_only else 1,
+            sets=np.empty(most, search.SET),
+            members=np.empty(2 * most * room, np.int32),
+            pending=np.empty(4 * distinct * room, search.PENDING),
+            holders=np.empty((2 * longest + 1024) * room, search.HOLDER),
+            tree=np.empty(longest, search.PREFIX),
+            shortcuts=np.zeros(1 << 16, np.uint32),
+            tallies=np.zeros(distinct, search.TALLY),
+            touched=np.empty(distinct, np.uint32),
+            path=np.empty(distinct, np.int32),
+            cursor=np.zeros(1, search.CURSOR),
+        )
+        finished, used = search.search_groups(state), state.cursor[0]
+        if used["sets"] > MAX_TOTAL_SETS:
             raise ForefetchError(
                 f"More than {MAX_TOTAL_SETS:,} sets are frequent. Ask for fewer with --top, --visitor, "
                 "--maximal, a lower --max-size, or a higher --min-support or --min-windows."
             )
-        used = [at["members" if name == "members" else "sets"] for name in Found._fields]
-        columns: list[NDArray[Any]] = list(search.found)
-        if outcome == state.DONE:
-            return Found._make(column[:end] for column, end in zip(columns, used, strict=True))
-        if outcome == state.NO_ROOM_TO_SEARCH:
-            search = search._replace(pending=_larger(search.pending, 0), holders=_larger(search.holders, 0))
-        else:
-            search = search._replace(found=Found._make(map(_larger, columns, used)))
-
-
-def _larger(array: NDArray[Any], used: int) -> NDArray[Any]:
-    larger = np.empty(2 * len(array), array.dtype)
-    larger[:used] = array[:used]
-    return larger
+        if finished:
+            break
+    cut = groups["max_size"] < deepest
+    limited = dict(zip(windows.owner[cut].tolist(), groups["max_size"][cut].tolist(), strict=True))
+    return Itemsets(state.sets[: used["sets"]], state.members[: used["members"]], items, windows, limited)
 
 
 def rules_of(sets: pl.DataFrame, min_confidence: float) -> pl.DataFrame:
