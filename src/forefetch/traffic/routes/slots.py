@@ -1,11 +1,17 @@
 """Deciding which values at one place in the URLs are variables, and which are the site's fixed words."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from forefetch.traffic.encoding.dictionary import Mask
 from forefetch.traffic.routes.patterns import Slot
 from forefetch.traffic.safety import vocabulary as words
 from forefetch.traffic.safety.url_rules import word_verdicts
+
+Numbers = NDArray[Any]
 
 # Distinct values that make a slot: of slugs or files; of any text, if a third are slugs; of words alone.
 _SLUGS, _MIXED, _WORDS = 3, 20, 60
@@ -18,132 +24,156 @@ _FIXED_WORDS = 20  # the most that stand beside titles
 _NEVER_SERVED = 20  # beyond this many, values that never succeeded share a slot, to bound the routes
 _TOO_MANY_TO_READ = 2000
 
-_LABEL_FOLDER = f"(?i)^/(?:{words.LABEL_FOLDERS}|{words.LABEL_LISTS})$"
-_TITLE_FOLDER = f"(?i)^/(?:{words.TITLE_FOLDERS}|{words.DOCUMENT_FOLDERS}|[0-9]+)$"
-_KNOWN_FOLDER = f"^/(?:{words.LABEL_FOLDERS}|{words.TITLE_FOLDERS}|{words.DOCUMENT_FOLDERS})$"
-_COLLECTION = f"^/(?:[a-z]{{3,}}s|{words.TITLE_FOLDERS})$"
-_FREE_TEXT = f"(?i)^[?&]{words.READING_PARAMETERS}=$"
-_DISPATCH = f"(?i)^[?&](?:{words.DISPATCH_PARAMETERS}|route|controller|module|option|view|mode|_?method)=$"
-_PLAIN_ID = r"[0-9]{5}|[0-9a-f]{12}|[A-Za-z0-9]{16}"
+_PART, _LEAD, _VALUE = map(pl.col, ("part", "lead", "value"))
+_TRAITS = {
+    "slot": pl.col("slot"),
+    "lead": _LEAD.rank("dense"),
+    "in_path": _LEAD == "/",
+    "dispatches": _LEAD.str.contains(
+        f"(?i)^[?&](?:{words.DISPATCH_PARAMETERS}|route|controller|module|option|view|mode|_?method)=$"
+    ),
+    "is_free_text": _LEAD.str.contains(f"(?i)^[?&]{words.READING_PARAMETERS}=$"),
+    "stands_in": _VALUE.str.starts_with("\x00"),
+    "is_code": _VALUE.str.contains("_|^[a-z]+[A-Z]"),
+    "is_id": _VALUE.str.contains("^\x00|[0-9]{5}|[0-9a-f]{12}|[A-Za-z0-9]{16}"),
+    "is_joined": _VALUE.str.contains("-", literal=True),
+    "is_word": _VALUE.str.contains("^[a-z]+$"),
+    "is_root": _PART == "/",
+    "is_number": _PART.str.contains("^/[0-9]+$"),
+    "holds_labels": _PART.str.contains(f"(?i)^/(?:{words.LABEL_FOLDERS}|{words.LABEL_LISTS})$"),
+    "holds_titles": _PART.str.contains(f"(?i)^/(?:{words.TITLE_FOLDERS}|{words.DOCUMENT_FOLDERS}|[0-9]+)$"),
+    "is_known_folder": _PART.str.contains(
+        f"^/(?:{words.LABEL_FOLDERS}|{words.TITLE_FOLDERS}|{words.DOCUMENT_FOLDERS})$"
+    ),
+    "is_collection": _PART.str.contains(f"^/(?:[a-z]{{3,}}s|{words.TITLE_FOLDERS})$"),
+}
 
-_GROUP = ("node", "lead")
-_VALUE, _LEAD, _SERVED, _DEEPER = map(pl.col, ("value", "lead", "served", "deeper"))
-_IS_CODE = _VALUE.str.contains("_|^[a-z]+[A-Z]")
-_STANDS_IN, _IS_ALIKE = _VALUE.str.starts_with("\x00"), pl.col("shared") >= _SHARED_WORDS
+
+class Values(NamedTuple):
+    """The distinct values at one depth of the URLs, each with the pattern so far that it follows."""
+
+    node: Numbers
+    """That pattern, as a node of the tree."""
+    part: Numbers
+    before: Numbers
+    """A part that came just before it."""
+    parents: Numbers
+    """How many different parts did."""
+    urls: Numbers
+    served: Mask
+    deeper: Mask
+    """Whether a URL that was served has a further segment."""
+    shared: Numbers
+    """How many of the words that follow it also follow another value of its node."""
 
 
-def choose_slots(values: pl.DataFrame) -> pl.Series:
-    """The `Slot` that each value goes into, or NONE if it stays literal.
+class SlotChooser:
+    """Chooses slots for the values of one set of URLs. `parts` is `Segments.distinct`, sorted by part.
 
-    `values` has a row for each distinct value after each `node`, the pattern so far: its `part`, `lead`,
-    `value` and narrowest `slot`; its number of `urls`; whether any was `served`, and whether one of those
-    goes `deeper`; its `context`, which is a URL up to it; the part `before` it, and how many different
-    `parents` it has had there; and how many words after it are `shared` with other values.
+    The values with one node and one lead, such as `/` or `?id=`, compete for a slot, and are a group.
     """
-    values = values.join(_open_slots(values), on=_GROUP, how="left", maintain_order="left")
-    settled = _is(Slot.NONE, Slot.NUMBER) | _STANDS_IN
-    choices: list[tuple[pl.Expr, pl.Expr | Slot]] = [
-        (settled, pl.col("slot")),
-        (_LEAD.str.contains(_DISPATCH) | (~_SERVED & pl.col("few_unserved")), Slot.NONE),
-        (_is(Slot.FILE) & ~pl.col("labels"), pl.col("files") * int(Slot.FILE)),
-        (_has_own_structure() | _recurs_among_titles(), Slot.NONE),
-        (pl.col("text") | (pl.col("alike") & (_IS_ALIKE | ~_DEEPER)), Slot.TEXT),
-        (pl.col("slugs") & _is(Slot.SLUG), Slot.SLUG),
-        (~_SERVED, Slot.TEXT),
-    ]
-    first = (pl.when(test).then(int(slot) if isinstance(slot, Slot) else slot) for test, slot in choices)
-    values = values.with_columns(chosen=pl.coalesce(*first, 0).cast(pl.Int8), settled=settled)
-    return values["chosen"].scatter(_application_words(values), 0)
+
+    def __init__(self, parts: pl.DataFrame) -> None:
+        self._parts = parts
+        self._traits: Any = parts.select(**_TRAITS).to_numpy(structured=True).view(np.recarray)
+
+    def __call__(self, values: Values, contexts: pl.Series) -> Numbers:
+        """The `Slot` for each value, or NONE if it stays literal. `contexts` has a URL up to each node."""
+        part, before = self._traits.take(values.part), self._traits.take(values.before)
+        group = _Groups(values.node << 32 | part.lead)
+        folder = self._traits.take(group.least(values.before))
+        is_slug, is_text, is_file = (part.slot == slot for slot in (Slot.SLUG, Slot.TEXT, Slot.FILE))
+        is_variable, is_alike = values.served & (is_slug | is_text), values.shared >= _SHARED_WORDS
+        weight = np.where(part.stands_in, values.urls, 1)
+        count, slugs = group.sum(is_variable * weight), group.sum((values.served & is_slug) * weight)
+        of_labels, of_titles = part.in_path & folder.holds_labels, part.in_path & folder.holds_titles
+
+        # A fixed word comes after many ids, and a title after one.
+        recurring = group.sum(is_variable & (values.parents > 1))
+        one_off = part.in_path & (recurring == 0)
+        takes_text = (
+            (count >= _WORDS)
+            | (count >= _MIXED)
+            & ((slugs * 3 >= count) | (group.sum(is_variable & part.is_joined) * 2 >= count))
+            | one_off & (count >= _WITH_OWN_ID) & (group.distinct(values.before, is_variable) >= _WITH_OWN_ID)
+            | one_off & (count >= _IN_COLLECTION) & folder.is_collection
+            | (count > 0) & (of_labels | part.is_free_text)
+            | of_titles & (count >= _SLUGS) & (slugs * 2 >= count)
+            | (group.sum(values.served & part.stands_in & is_text) > 0)
+        )
+        takes_alike = group.sum(is_alike) >= 2 + (values.node == 0)  # at the root it takes nearly anything
+        has_ids = group.sum(values.served & is_slug & part.is_id) > 0
+        takes_slugs = (slugs >= _SLUGS) | has_ids | (slugs > 0) & of_titles
+
+        # A word with paths below it, among values without: /category/ beside the titles of posts.
+        unlike = (group.sum(values.deeper) * 2 < count) | part.holds_labels
+        is_large = (values.urls > 20 * group.median(values.urls)) & (
+            values.urls * 100 > group.sum(values.urls)
+        )
+        is_folder = ~is_alike & (values.deeper & unlike | is_large & part.in_path)
+        is_folder |= values.deeper & (values.node == 0) & part.is_known_folder
+        # A word after several ids, where other values come after one: /recipe/7/rate beside /recipe/7/toast.
+        recurs = part.in_path & before.is_number & (values.parents >= _PARENTS)
+        recurs &= recurring <= np.minimum(count // 10, _FIXED_WORDS)
+
+        settled = (part.slot <= Slot.NUMBER) | part.stands_in
+        choices = [
+            (settled, part.slot),
+            (part.dispatches | ~values.served & (group.sum(~values.served) <= _NEVER_SERVED), Slot.NONE),
+            (is_file & ~of_labels, (group.sum(is_file * weight) >= _SLUGS) * Slot.FILE),
+            (is_text & ~of_labels & is_folder | recurs, Slot.NONE),
+            (takes_text | takes_alike & (is_alike | ~values.deeper), Slot.TEXT),
+            (takes_slugs & is_slug, Slot.SLUG),
+            (~values.served, Slot.TEXT),
+        ]
+        tests, slots = zip(*choices, strict=True)
+        chosen: Numbers = np.select(tests, slots, Slot.NONE).astype(np.int8)
+
+        # A title comes after one id, is spelt like the rest, and is no lone word at the root or after an id.
+        is_title = ((slugs >= _SLUG_TITLES) | (count >= _TITLES)) & (values.parents < _PARENTS)
+        is_title &= (
+            (group.sum(is_variable & part.is_code) * 5 >= count) | ~part.is_code | before.is_known_folder
+        )
+        is_title &= ~((before.is_root | before.is_number) & part.is_word)
+        in_slot = ((chosen == Slot.SLUG) | (chosen == Slot.TEXT)) & ~settled
+        if len(rows := np.flatnonzero(in_slot & (group.size < _TOO_MANY_TO_READ))):
+            firm, suspect = self._application_words(values.part[rows], contexts.gather(values.node[rows]))
+            chosen[rows[firm | suspect & ~is_title[rows]]] = Slot.NONE
+        return chosen
+
+    def _application_words(self, parts: Numbers, contexts: pl.Series) -> tuple[Mask, Mask]:
+        """Whether each part makes its context look like an action or an account page: surely, and perhaps."""
+        own, plain = (
+            contexts + self._parts["part"].gather(parts),
+            contexts + self._parts["lead"].gather(parts),
+        )
+        firm, suspect = (verdicts.reshape(2, -1) != 0 for verdicts in word_verdicts(own.append(plain + "x")))
+        # Where the route is excluded whatever the value, its values need not be kept apart.
+        is_open = ~firm[1] & ~suspect[1]
+        return firm[0] & is_open, suspect[0] & is_open
 
 
-def _is(*slots: Slot) -> pl.Expr:
-    return pl.any_horizontal(pl.col("slot") == int(slot) for slot in slots)
+class _Groups:
+    """Groups rows by a key. Each statistic is given for every row, as that of its group."""
 
+    def __init__(self, keys: Numbers) -> None:
+        _, self._ids, self._sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        self.size = self._sizes[self._ids]
 
-def _open_slots(values: pl.DataFrame) -> pl.DataFrame:
-    """For each group, whether it has a slot for `files`, `slugs`, any `text`, or values that are `alike`."""
-    is_variable, is_slug = _SERVED & _is(Slot.SLUG, Slot.TEXT), _SERVED & _is(Slot.SLUG)
-    weight = pl.when(_STANDS_IN).then("urls").otherwise(1)
-    tallies = values.select(
-        *_GROUP,
-        "before",
-        size=1,
-        count=is_variable * weight,
-        slug_count=is_slug * weight,
-        file_count=_is(Slot.FILE) * weight,
-        alike_count=_IS_ALIKE,
-        unserved=~_SERVED,
-        ids=is_slug & (_STANDS_IN | _VALUE.str.contains(_PLAIN_ID)),
-        pruned_text=_SERVED & _STANDS_IN & _is(Slot.TEXT),
-        joined=is_variable & _VALUE.str.contains("-", literal=True),
-        coded=is_variable & _IS_CODE,
-        recurring=is_variable & (pl.col("parents") > 1),
-    )
-    groups = tallies.group_by(_GROUP).agg(
-        pl.exclude("before").sum(),
-        parent_count=pl.col("before").filter(pl.col("count") > 0).n_unique(),
-        folder=pl.col("before").min(),
-    )
-    count, slugs, folder, in_path = pl.col("count"), pl.col("slug_count"), pl.col("folder"), _LEAD == "/"
-    labels, of_titles = (in_path & folder.str.contains(kind) for kind in (_LABEL_FOLDER, _TITLE_FOLDER))
-    # A fixed word comes after many ids, and a title after one.
-    one_off = in_path & (pl.col("recurring") == 0)
-    text = (
-        (count >= _WORDS)
-        | ((count >= _MIXED) & ((slugs * 3 >= count) | (pl.col("joined") * 2 >= count)))
-        | (one_off & (pl.col("parent_count") >= _WITH_OWN_ID) & (count >= _WITH_OWN_ID))
-        | (one_off & (count >= _IN_COLLECTION) & folder.str.contains(_COLLECTION))
-        | ((count > 0) & (labels | _LEAD.str.contains(_FREE_TEXT)))
-        | (of_titles & (count >= _SLUGS) & (slugs * 2 >= count))
-        | (pl.col("pruned_text") > 0)
-    )
-    return groups.select(
-        *_GROUP,
-        "count",
-        labels=labels,
-        text=text,
-        slugs=(slugs >= _SLUGS) | (pl.col("ids") > 0) | ((slugs > 0) & of_titles),
-        files=pl.col("file_count") >= _SLUGS,
-        alike=pl.col("alike_count") >= 2 + (pl.col("node") == 0),  # a slot at the root takes nearly anything
-        titles=(slugs >= _SLUG_TITLES) | (count >= _TITLES),
-        in_code=pl.col("coded") * 5 >= count,
-        few_recurring=pl.col("recurring") <= pl.min_horizontal(count // 10, _FIXED_WORDS),
-        few_unserved=pl.col("unserved") <= _NEVER_SERVED,
-        readable=pl.col("size") < _TOO_MANY_TO_READ,
-    )
+    def sum(self, numbers: Numbers) -> Numbers:
+        return np.bincount(self._ids, numbers)[self._ids]
 
+    def distinct(self, numbers: Numbers, where: Mask) -> Numbers:
+        pairs = np.unique(self._ids[where] << 32 | numbers[where])
+        return np.bincount(pairs >> 32, minlength=len(self._sizes))[self._ids]
 
-def _has_own_structure() -> pl.Expr:
-    """A word with paths below it, among values without: /category/ beside the titles of posts."""
-    urls = pl.col("urls")
-    unlike = (_DEEPER.sum().over(_GROUP) * 2 < pl.col("count")) | pl.col("part").str.contains(_LABEL_FOLDER)
-    is_large = (urls > 20 * urls.median().over(_GROUP)) & (urls * 100 > urls.sum().over(_GROUP))
-    is_known = (pl.col("node") == 0) & pl.col("part").str.contains(_KNOWN_FOLDER)
-    is_folder = (~_IS_ALIKE & ((_DEEPER & unlike) | (is_large & (_LEAD == "/")))) | (_DEEPER & is_known)
-    return _is(Slot.TEXT) & ~pl.col("labels") & is_folder
+    def least(self, numbers: Numbers) -> Numbers:
+        return self._ranked(numbers, 0)
 
+    def median(self, numbers: Numbers) -> Numbers:
+        return (self._ranked(numbers, (self._sizes - 1) // 2) + self._ranked(numbers, self._sizes // 2)) / 2
 
-def _recurs_among_titles() -> pl.Expr:
-    """A word after several ids, where other values come after one: /recipe/7/rate beside /recipe/7/toast."""
-    after_id = (_LEAD == "/") & pl.col("before").str.contains("^/[0-9]+$") & (pl.col("parents") >= _PARENTS)
-    return after_id & pl.col("few_recurring")
-
-
-def _application_words(values: pl.DataFrame) -> np.ndarray:
-    """The rows bound for a slot that look like an action or an account page."""
-    in_slot = pl.col("chosen").is_in([int(Slot.SLUG), int(Slot.TEXT)])
-    rows = values.with_row_index("row").filter(in_slot, ~pl.col("settled"), "readable")
-    if rows.is_empty():
-        return rows["row"].to_numpy()
-    # Where the route is excluded whatever the value, its values need not be kept apart.
-    urls = rows.select(pl.col("context") + pl.col("part"), plain=pl.col("context") + _LEAD + "x")
-    others = urls["plain"].unique()
-    firm, suspect = word_verdicts(pl.concat([urls["context"], others]))
-    closed = others.filter((firm | suspect)[rows.height :] != 0)
-    rows = rows.with_columns(firm=firm[: rows.height] != 0, suspect=suspect[: rows.height] != 0)
-    rows = rows.filter(~urls["plain"].is_in(closed.implode()))
-    # A title comes after one id, is spelt like the others, and is no lone word at the root or after an id.
-    is_spelt_alike = pl.col("in_code") | ~_IS_CODE | pl.col("before").str.contains(_KNOWN_FOLDER)
-    is_title = pl.col("titles") & (pl.col("parents") < _PARENTS) & is_spelt_alike
-    is_title &= ~(pl.col("before").str.contains("^/[0-9]*$") & _VALUE.str.contains("^[a-z]+$"))
-    return rows.filter(pl.col("firm") | (pl.col("suspect") & ~is_title))["row"].to_numpy()
+    def _ranked(self, numbers: Numbers, ranks: Numbers | int) -> Numbers:
+        starts = np.cumsum(self._sizes) - self._sizes
+        ranked: Numbers = numbers[np.lexsort((numbers, self._ids))[starts + ranks]]
+        return ranked[self._ids]

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from forefetch.traffic.encoding.dictionary import Ids, Mask, pick
 from forefetch.traffic.routes.patterns import PLAIN_VALUES, TAKERS, Part, Parts, Slot
 from forefetch.traffic.routes.segments import MOST_PARTS, Segments, segments_of
-from forefetch.traffic.routes.slots import choose_slots
+from forefetch.traffic.routes.slots import Numbers, SlotChooser, Values
 
 _EDGES = pl.Schema({"node": pl.Int64, "lead": pl.String, "text": pl.String, "slot": pl.Int8})
 _MOST_FIXED_WORDS = 40
-_PLAIN_VALUES = {int(slot): value for slot, value in PLAIN_VALUES.items()}
+_PLAIN_VALUES = pl.Series([PLAIN_VALUES.get(slot, "") for slot in Slot])
+_LOW_HALF = 2**32 - 1  # two ids share one integer, to be sorted and counted as a pair
 
 
 class RouteTree:
@@ -43,6 +44,10 @@ class RouteTree:
         """
         cut = urls if isinstance(urls, Segments) else segments_of(urls)
         served, weights = (np.broadcast_to(column, len(cut.starts)) for column in (served, weights))
+        cut = _sorted(cut)
+        parts, choose_slots = cut.distinct, SlotChooser(cut.distinct)
+        is_segment = ((parts["lead"] == "/") & (parts["value"] != "")).to_numpy()
+        is_word = is_segment & (parts["slot"] == Slot.TEXT).to_numpy()
         nodes, edges = np.zeros(len(cut.starts), np.int64), _EDGES.to_frame()
         rows = np.flatnonzero((cut.lengths > 0) & (cut.lengths <= MOST_PARTS))
         whole, contexts = rows, pl.Series([""])
@@ -50,13 +55,26 @@ class RouteTree:
             rows = rows[cut.lengths[rows] > level]
             if not len(rows):  # only URLs with too many parts go deeper
                 break
-            steps = _steps(cut, rows, level, nodes[rows], served[rows], weights[rows])
-            new, children = _grown(steps, cut.distinct, contexts)
-            nodes[rows], edges = children, pl.concat([edges, new])
-            value = pl.col("slot").replace_strict(_PLAIN_VALUES, default=pl.col("text"))
-            contexts.append(
-                new.select(pl.lit(contexts.gather(new["node"])) + pl.col("lead") + value).to_series()
+            keys, value = np.unique(nodes[rows] << 32 | cut.at(rows, level), return_inverse=True)
+            node, part = keys >> 32, keys & _LOW_HALF
+            before = cut.at(rows, level - 1) if level else np.full(len(rows), parts["part"].index_of("/"))
+            steps = np.unique(value << 32 | before)
+            goes_on = (cut.lengths[rows] > level + 1) & served[rows]
+            earlier, after = value[goes_on], cut.at(rows[goes_on], level + 1)
+            values = Values(
+                node,
+                part,
+                before=steps[np.diff(steps >> 32, prepend=-1) != 0] & _LOW_HALF,
+                parents=np.bincount(steps >> 32),
+                urls=np.bincount(value, weights[rows]),
+                served=np.bincount(value, served[rows]) > 0,
+                deeper=np.bincount(earlier, is_segment[after], len(keys)) > 0,
+                shared=_shared_words(node, earlier[is_word[after]], after[is_word[after]]),
             )
+            new, edge = _edges(node, parts[part], choose_slots(values, contexts))
+            nodes[rows], edges = len(contexts) + edge[value], pl.concat([edges, new])
+            example = new["text"] + _PLAIN_VALUES.gather(new["slot"])
+            contexts.append(contexts.gather(new["node"]) + new["lead"] + example)
         return cls(edges, np.unique(nodes[whole]))
 
     def __len__(self) -> int:
@@ -115,63 +133,30 @@ def some_of(cut: Segments, rows: NDArray[Any]) -> Segments:
     return cut._replace(starts=cut.starts[rows], lengths=cut.lengths[rows])
 
 
-def _steps(
-    cut: Segments,
-    rows: NDArray[np.int64],
-    level: int,
-    nodes: NDArray[np.int64],
-    served: NDArray[np.bool_],
-    weights: NDArray[np.float64],
-) -> pl.DataFrame:
-    """Each URL's part at this level, with where it comes from and whether its path goes on."""
-    goes_on = (cut.lengths[rows] > level + 1) & served
-    after = np.full(len(rows), -1, np.int32)
-    after[goes_on] = cut.at(rows[goes_on], level + 1)
-    is_segment = ((cut.distinct["lead"] == "/") & (cut.distinct["value"] != "")).to_numpy()
-    is_word = is_segment & (cut.distinct["slot"] == Slot.TEXT).to_numpy()
-    return pl.DataFrame(
-        {
-            "node": nodes,
-            "id": cut.at(rows, level),
-            "before": cut.at(rows, max(level - 1, 0)),
-            "word_after": np.where(pick(is_word, after, False), after, -1),
-            "deeper": pick(is_segment, after, False),
-            "served": served,
-            "urls": weights,
-            "first": not level,
-        }
-    )
+def _sorted(cut: Segments) -> Segments:
+    """The same with its distinct parts in order, and with "/" among them, which stands before the first."""
+    parts = pl.concat([cut.distinct, segments_of(pl.Series(["/"])).distinct])
+    ranks = parts["part"].rank("dense").to_numpy().astype(np.int32) - 1
+    return cut._replace(ids=ranks[cut.ids], distinct=parts.unique("part").sort("part"))
 
 
-def _shared_words(steps: pl.DataFrame) -> pl.DataFrame:
+def _shared_words(nodes: Numbers, values: Numbers, words: Numbers) -> Numbers:
     """For each value, how many of the words that follow it also follow another value at its node."""
-    pairs = steps.filter(pl.col("word_after") >= 0).select("node", "id", "word_after").unique()
-    shared = pairs.with_columns(shared=pl.len().over("node", "word_after") > 1)
+    pairs = np.unique(values << 32 | words)
+    value = pairs >> 32
+    _, word, uses = np.unique(nodes[value] << 32 | pairs & _LOW_HALF, return_inverse=True, return_counts=True)
     # A value with many words after it is a folder of names, and tags and categories may well share those.
-    return shared.group_by("node", "id").agg(pl.col("shared").sum() * (pl.len() <= _MOST_FIXED_WORDS))
+    has_few = np.bincount(value, minlength=len(nodes)) <= _MOST_FIXED_WORDS
+    return np.bincount(value, uses[word] > 1, len(nodes)) * has_few
 
 
-def _grown(
-    steps: pl.DataFrame, distinct: pl.DataFrame, contexts: pl.Series
-) -> tuple[pl.DataFrame, NDArray[np.int64]]:
-    """The edges that these steps need, and the node where each step arrives.
-
-    `contexts` has an example of the URLs up to each node so far.
-    """
-    values = steps.group_by("node", "id").agg(
-        pl.col("urls").sum(),
-        pl.col("served", "deeper", "first").any(),
-        pl.col("before").min(),
-        parents=pl.col("before").n_unique(),
+def _edges(nodes: Numbers, parts: pl.DataFrame, slots: Numbers) -> tuple[pl.DataFrame, Numbers]:
+    """The distinct edges that take these parts from these nodes, and the one that takes each."""
+    edges = parts.select(
+        node=nodes,
+        lead="lead",
+        text=pl.when(pl.Series(slots == 0)).then("value").otherwise(pl.lit("")),
+        slot=slots,
     )
-    values = values.join(_shared_words(steps), on=["node", "id"], how="left").fill_null(0)
-    values = values.hstack(distinct[values["id"]]).with_columns(
-        before=pl.when("first").then(pl.lit("/")).otherwise(distinct["part"].gather(values["before"])),
-        context=contexts.gather(values["node"]),
-    )
-    values = values.with_columns(slot=choose_slots(values))
-    values = values.with_columns(text=pl.when(pl.col("slot") == 0).then("value").otherwise(pl.lit("")))
-    edges = values.select(_EDGES.names()).unique().sort(_EDGES.names())
-    children = values.join(edges.with_row_index("child", len(contexts)), on=_EDGES.names())
-    arrivals = steps.join(children.select("node", "id", "child"), on=["node", "id"], maintain_order="left")
-    return edges, arrivals["child"].to_numpy().astype(np.int64)
+    ranks = edges.to_struct().rank("dense").to_numpy().astype(np.int64) - 1
+    return edges[np.unique(ranks, return_index=True)[1]], ranks

@@ -50,7 +50,7 @@ def exclusions_of(
     for row, url, route, wide, depth in _unsafe_members(table, routes, members, privacy).iter_rows():
         if len(found) >= limit:
             break
-        if any(exclusion.matches(url) for exclusion in found):
+        if any(exclusion.matches(url) for exclusion in reversed(found)):  # the latest are the shortest
             continue
         own, public = table.member_parts(row), table.parts[wide]
         if depth:

@@ -30,11 +30,12 @@ from forefetch.traffic.safety.response_rules import (
     privacy_verdicts,
     response_verdicts,
 )
-from forefetch.traffic.safety.route_rules import RouteTable, first_reason
+from forefetch.traffic.safety.route_rules import RouteTable
 from forefetch.traffic.safety.settings import REASON_TEXTS, Purpose, Reason, SafetyRules, is_public
 from forefetch.traffic.safety.url_rules import (
     UrlVerdicts,
     Verdicts,
+    first_reason,
     is_denied,
     url_verdicts,
     url_verdicts_for,

@@ -95,8 +95,9 @@ class PrivatePaths:
         """For each URL, the number of segments of the private path that it lies in, or 0."""
         depths = np.zeros(len(urls), np.int64)
         for depth, prefixes in self.prefixes.items():
-            inside = pl.select(_prefix(pl.lit(urls), depth).is_in(prefixes.implode()).fill_null(False))
-            depths[inside.to_series().to_numpy()] = depth
+            rows = urls.str.contains_any(prefixes.to_list()).arg_true()  # far quicker than cutting them all
+            inside = pl.select(_prefix(pl.lit(urls.gather(rows)), depth).is_in(prefixes.implode()))
+            depths[rows.filter(inside.to_series()).to_numpy()] = depth
         return depths
 
     def verdicts(self, urls: pl.Series) -> Verdicts:

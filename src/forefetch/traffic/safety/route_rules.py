@@ -14,7 +14,7 @@ from forefetch.traffic.routes.segments import Segments
 from forefetch.traffic.routes.tree import RouteTree, some_of
 from forefetch.traffic.safety.lexicon import ASPECTS
 from forefetch.traffic.safety.settings import Purpose, Reason, SafetyRules
-from forefetch.traffic.safety.url_rules import Verdicts, is_allowed, url_verdicts
+from forefetch.traffic.safety.url_rules import Verdicts, first_reason, is_allowed, url_verdicts
 from forefetch.traffic.safety.vocabulary import COMMON_PAGES
 from forefetch.units import seconds
 
@@ -212,11 +212,3 @@ def _ends_in_unknown_word(parts: Parts) -> bool:
 def _names_something(part: Part) -> bool:
     is_name = bool(part.text) and not _COMMON_PAGE.fullmatch(part.text)
     return is_name or ("=" in part.lead and not _COMMON_PARAMETER.fullmatch(part.lead))
-
-
-def first_reason(*columns: NDArray[np.integer]) -> Verdicts:
-    """For each row, the first reason that is not 0."""
-    found = np.zeros(len(columns[0]), np.int8)
-    for column in reversed(columns):
-        np.copyto(found, column, "unsafe", column != 0)
-    return found

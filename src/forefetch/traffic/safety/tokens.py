@@ -1,10 +1,7 @@
 """Recognising the secrets that URLs hold: tokens, session ids, e-mail addresses and random names."""
 
-from typing import NamedTuple
-
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from forefetch.traffic import kinds
 from forefetch.traffic.safety.vocabulary import any_of
@@ -45,24 +42,16 @@ _IRREGULAR = (
 )
 
 
-class RandomParts(NamedTuple):
-    """For each URL, whether it holds a random string of some kind."""
-
-    any: NDArray[np.bool_]
-    long: NDArray[np.bool_]
-    one_time: NDArray[np.bool_]
-    """It stands where links for resetting, confirming and inviting have their token."""
-    shared: NDArray[np.bool_]
-    """It stands where links for sharing have theirs."""
-
-
 def is_secret(lower: pl.Expr) -> pl.Expr:
     """Whether a decoded, lower-case URL names a token, a session id or an e-mail address."""
     return lower.str.replace_all(_VERSIONED_FILE, "").str.contains(_SECRET)
 
 
-def random_parts(texts: pl.Series) -> RandomParts:
-    """Find the random strings in decoded URLs."""
+def random_parts(texts: pl.Series) -> pl.DataFrame:
+    """Whether each decoded URL holds a `random` string, a `long` one, and one that is a `token`.
+
+    A token stands where links for resetting, confirming, inviting or sharing have theirs.
+    """
     text, run, before = pl.col("text"), pl.col("run"), pl.col("before")
     rows = texts.to_frame("text").with_row_index("row").filter(text.str.contains(_IRREGULAR))
     parts = text.str.replace_all(f"{_REVISION}|{_SEARCH}", "").str.replace_all(_UUID, "0a1b2c3d4e5f6a7b")
@@ -82,13 +71,16 @@ def random_parts(texts: pl.Series) -> RandomParts:
     one_time = before.str.contains(f"^{ONE_TIME}$")
     shared = before.str.contains(f"^{_SHARING}$")
     rows = rows.filter(_is_random(run, one_time | shared, pl.col("stem") == run))
-    tests = (pl.lit(True), run.str.len_bytes() >= _LONG, one_time, shared & (run.str.len_bytes() >= _SHARED))
-    found = np.zeros((len(tests), len(texts)), np.bool_)
-    for marks, kind in zip(found, tests, strict=True):
-        marks[rows.filter(kind)["row"].to_numpy()] = True
+    length = run.str.len_bytes()
+    rows = rows.select(
+        "row", random=True, long=length >= _LONG, token=one_time | (shared & (length >= _SHARED))
+    )
+    found = {name: np.zeros(len(texts), np.bool_) for name in ("random", "long", "token")}
+    for name, marks in found.items():
+        marks[rows["row"].filter(rows[name]).to_numpy()] = True
     # A stand-in must show its path to be unlisted, as the token in whose place it stands did.
-    found[0] |= texts.str.contains(STAND_IN).fill_null(False).to_numpy()
-    return RandomParts(*found)
+    found["random"] |= texts.str.contains(STAND_IN).to_numpy()
+    return pl.DataFrame(found)
 
 
 def _is_random(run: pl.Expr, expected: pl.Expr, alone: pl.Expr) -> pl.Expr:

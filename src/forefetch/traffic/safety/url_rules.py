@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 import numpy as np
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from forefetch.logs.parsing.frames import mend
 from forefetch.traffic import kinds
+from forefetch.traffic.encoding.dictionary import Mask
+from forefetch.traffic.encoding.memo import TextMemo
 from forefetch.traffic.routes.patterns import DATE
 from forefetch.traffic.safety import suspect_patterns as suspect
 from forefetch.traffic.safety import tokens
@@ -20,7 +22,6 @@ from forefetch.traffic.safety.vocabulary import unaccented
 from forefetch.traffic.urls import host_of, is_own_url, plain_host
 
 LONGEST_URL = 2000
-_AT_ONCE = 25_000
 
 # The name of a plain style, script or image does nothing: /icons/cart.svg, /js/login.js?v=3.
 _STATIC_PARAMETER = r"(?:(?:v|ver|version|t|rev|hash|itok|[whq]|width|height|quality|crop|fit)=)?[^&=]*"
@@ -51,9 +52,9 @@ class UrlVerdicts(NamedTuple):
     """A `Reason` that holds whatever the log shows."""
     suspect: Verdicts
     """A `Reason` that holds unless the URL's route shows its words to be a title."""
-    random: NDArray[np.bool_]
+    random: Mask
     """It holds a random string, so it may be an unlisted link."""
-    long: NDArray[np.bool_]
+    long: Mask
     """That string is as long as a token, so the URL is never named, even where the site links to it."""
 
 
@@ -68,107 +69,87 @@ def url_verdicts_for(
     purposes: Sequence[Purpose], urls: pl.Series, pages: pl.Series | None, rules: SafetyRules
 ) -> dict[Purpose, UrlVerdicts]:
     """`url_verdicts` for several purposes, in little more time than for one."""
-    slices = [
-        _read(purposes, urls[rows], None if pages is None else pages[rows], rules) for rows in _slices(urls)
-    ]
-    columns = [np.concatenate(column) for column in zip(*slices, strict=True)]
-    return {
-        purpose: UrlVerdicts(columns[at], *columns[len(purposes) :]) for at, purpose in enumerate(purposes)
-    }
-
-
-def _slices(urls: pl.Series) -> list[slice]:
-    """Reading makes a dozen copies of each URL, so it takes only so many at a time."""
-    return [slice(start, start + _AT_ONCE) for start in range(0, max(len(urls), 1), _AT_ONCE)]
-
-
-def _read(
-    purposes: Sequence[Purpose], urls: pl.Series, pages: pl.Series | None, rules: SafetyRules
-) -> list[NDArray[Any]]:
-    """The firm verdicts for each purpose, and then the other columns of `UrlVerdicts`."""
-    url = pl.col("url")
-    frame = _readings(urls).with_columns(is_page=pl.lit(pages))
-    random = tokens.random_parts(frame["text"])
-    has_token = pl.col("names").str.contains(tokens.TOKEN_PARAMETER) | pl.lit(
-        pl.Series(random.one_time | random.shared)
-    )
-    unusable = {
-        Reason.MALFORMED: _TEXT.str.contains(_MALFORMED) | (url.str.len_bytes() > LONGEST_URL),
-        Reason.SECRET: tokens.is_secret(_LOWER),
-    }
-    is_static, guessing = pl.col("static"), ~pl.col("allowed")
-    read = _with_words(frame).with_columns(
-        static=_LOWER.str.contains(_STATIC_NAME), allowed=_matches(rules.allow, url)
-    )
-    read = read.with_columns(
-        denied=_denied(rules),
-        unusable=_first(unusable),
-        reserved=_first(_reserved() | {Reason.TOKEN_LIKE: has_token & ~is_static}),
+    signs, guessing = _signs(urls), ~is_allowed(urls, rules)
+    denied = is_denied(urls, rules) * Reason.DENIED
+    no_page = np.zeros(len(urls), np.bool_) if pages is None else ~pages.fill_null(True).to_numpy()
+    as_page = first_reason(
+        signs.as_page, no_page * np.where(signs.is_file, Reason.DOWNLOAD, Reason.NOT_A_PAGE)
     )
 
-    def firm(purpose: Purpose) -> pl.Expr:
-        elsewhere = _elsewhere(urls, () if is_public(purpose) else rules.hosts)
-        router_data = {Reason.BACKGROUND: _LOWER.str.contains(_ROUTER_DATA)}
-        stages = (
-            _first({Reason.DENIED: pl.col("denied"), Reason.OTHER_HOST: elsewhere}),
-            pl.col("unusable"),
-            pl.col("reserved") * guessing,
-            _first(_navigation_guesses() if is_navigation(purpose) else router_data) * guessing,
-        )
-        return pl.coalesce(*(pl.when(stage != 0).then(stage) for stage in stages), 0).cast(pl.Int8)
+    def firm(purpose: Purpose) -> Verdicts:
+        elsewhere = ~signs.is_path & ~_is_on(urls, () if is_public(purpose) else rules.hosts)
+        guess = first_reason(signs.reserved, as_page if is_navigation(purpose) else signs.as_data)
+        return first_reason(denied, elsewhere * Reason.OTHER_HOST, signs.unusable, guess * guessing)
 
-    found = read.select(
-        *(firm(purpose).alias(purpose) for purpose in purposes),
-        suspect=(_first(_suspect()) * guessing).cast(pl.Int8),
-        # Build tools put hashes in the names of static files.
-        random=pl.lit(pl.Series(random.any)) & ~is_static & guessing,
-        long=pl.lit(pl.Series(random.long)) & ~is_static & guessing,
-    ).collect(engine="in-memory")
-    return [column.to_numpy() for column in found]
+    others = signs.suspect * guessing, signs.random & guessing, signs.long & guessing
+    return {purpose: UrlVerdicts(firm(purpose), *others) for purpose in purposes}
 
 
 def word_verdicts(urls: pl.Series) -> tuple[Verdicts, Verdicts]:
     """The firm and the suspect `Reason` that each URL's words give, without any other rule."""
-    found = (
-        _with_words(_readings(urls)).select(firm=_first(_reserved()), suspect=_first(_suspect())).collect()
-    )
-    return found["firm"].to_numpy(), found["suspect"].to_numpy()
+    signs = _word_signs(urls)
+    return signs.reserved, signs.suspect
 
 
-def holds_secret(urls: pl.Series) -> NDArray[np.bool_]:
+def holds_secret(urls: pl.Series) -> Mask:
     """Whether each URL's text shows a token, a session id or an e-mail address."""
-    return np.concatenate([_holds_secret(urls[rows]) for rows in _slices(urls)])
+    return np.array(_signs(urls).secret)
 
 
-def _holds_secret(urls: pl.Series) -> NDArray[np.bool_]:
-    frame = _readings(urls)
-    found = frame.select(secret=tokens.is_secret(_LOWER), static=_LOWER.str.contains(_STATIC_NAME))
-    random = tokens.random_parts(frame["text"])
-    is_token = (random.one_time | random.shared) & ~found["static"].to_numpy()
-    held: NDArray[np.bool_] = found["secret"].to_numpy() | is_token
-    return held
-
-
-def holds_long_random(urls: pl.Series) -> NDArray[np.bool_]:
+def holds_long_random(urls: pl.Series) -> Mask:
     """`UrlVerdicts.long` alone, whatever the user allows."""
-    frame = _readings(urls)
-    is_static = frame.select(_LOWER.str.contains(_STATIC_NAME)).to_series().to_numpy()
-    held: NDArray[np.bool_] = tokens.random_parts(frame["text"]).long & ~is_static
-    return held
+    return np.array(_signs(urls).long)
 
 
-def is_allowed(urls: pl.Series, rules: SafetyRules) -> NDArray[np.bool_]:
-    return urls.to_frame("url").with_columns(url=_matches(rules.allow, pl.col("url")))["url"].to_numpy()
+def is_allowed(urls: pl.Series, rules: SafetyRules) -> Mask:
+    return _matches(rules.allow, urls)
 
 
-def is_denied(urls: pl.Series, rules: SafetyRules) -> NDArray[np.bool_]:
+def is_denied(urls: pl.Series, rules: SafetyRules) -> Mask:
     if not rules.deny:
         return np.zeros(len(urls), np.bool_)
-    return _readings(urls).select(_denied(rules)).to_series().to_numpy()
+    return _matches(rules.deny, urls) | _matches(rules.deny, _decoded(urls)["text"])
 
 
-def _denied(rules: SafetyRules) -> pl.Expr:
-    return _matches(rules.deny, pl.col("url")) | _matches(rules.deny, _TEXT)
+def first_reason(*columns: NDArray[np.integer]) -> Verdicts:
+    """For each row, the first reason that is not 0."""
+    found = np.zeros(len(columns[0]), np.int8)
+    for column in reversed(columns):
+        np.copyto(found, column, "unsafe", column != 0)
+    return found
+
+
+@TextMemo
+def _signs(urls: pl.Series) -> pl.DataFrame:
+    """All that the text of each URL shows, whatever the purpose and the user's options."""
+    frame = _decoded(urls)
+    frame = _with_words(frame.hstack(tokens.random_parts(frame["text"])))
+    # Build tools put hashes in the names of static files.
+    frame = frame.with_columns(dynamic=~_LOWER.str.contains(_STATIC_NAME), secret=tokens.is_secret(_LOWER))
+    url, dynamic, secret, token = map(pl.col, ("url", "dynamic", "secret", "token"))
+    is_malformed = _TEXT.str.contains(_MALFORMED) | (url.str.len_bytes() > LONGEST_URL)
+    is_token_like = (token | pl.col("names").str.contains(tokens.TOKEN_PARAMETER)) & dynamic
+    as_page = {
+        Reason.FEED: kinds.is_feed(_TEXT),
+        Reason.BACKGROUND: kinds.is_background_call(_TEXT) | is_own_url(_TEXT),
+        Reason.DOWNLOAD: _LOWER.str.contains(_DOWNLOAD_SCRIPT),
+    }
+    return frame.select(
+        pl.col("random", "long") & dynamic,
+        secret | (token & dynamic),
+        is_path=url.str.starts_with("/") & ~_TEXT.str.contains(r"^/[/\\]"),
+        is_file=kinds.is_download(_TEXT),
+        unusable=_first({Reason.MALFORMED: is_malformed, Reason.SECRET: secret}),
+        reserved=_first(_reserved() | {Reason.TOKEN_LIKE: is_token_like}),
+        suspect=_first(_suspect()),
+        as_page=_first(as_page),
+        as_data=_first({Reason.BACKGROUND: _LOWER.str.contains(_ROUTER_DATA)}),
+    )
+
+
+@TextMemo
+def _word_signs(urls: pl.Series) -> pl.DataFrame:
+    return _with_words(_decoded(urls)).select(reserved=_first(_reserved()), suspect=_first(_suspect()))
 
 
 def _first(checks: dict[Reason, pl.Expr]) -> pl.Expr:
@@ -177,7 +158,7 @@ def _first(checks: dict[Reason, pl.Expr]) -> pl.Expr:
     )
 
 
-def _readings(urls: pl.Series) -> pl.DataFrame:
+def _decoded(urls: pl.Series) -> pl.DataFrame:
     """Each `url` as decoded `text`, as `plain` text without accents, and that in `lower` case."""
     frame = pl.DataFrame({"url": urls, "text": urls}, schema={"url": pl.String, "text": pl.String})
     once = _TEXT.str.replace_many(_ESCAPES, ascii_case_insensitive=True)
@@ -189,7 +170,7 @@ def _readings(urls: pl.Series) -> pl.DataFrame:
     return frame.with_columns(lower=pl.col("plain").str.to_lowercase())
 
 
-def _with_words(frame: pl.DataFrame) -> pl.LazyFrame:
+def _with_words(frame: pl.DataFrame) -> pl.DataFrame:
     """Add the text for each strength of pattern: all `words`, without `names`, and the `tagged` words."""
     # deleteItem is two words, but LogOut is one: only the suspect patterns need them apart.
     split = pl.col("plain").str.replace_all(r"([a-z])([A-Z])", "${1}_${2}").str.to_lowercase()
@@ -197,7 +178,7 @@ def _with_words(frame: pl.DataFrame) -> pl.LazyFrame:
     frame = frame.with_columns(names=pl.col("fixed").str.replace_all(unaccented(f"/{unsafe.ITEM}"), "/x/x"))
     frame = mend(frame, pl.col("plain").str.contains("[a-z][A-Z]"), fixed=_without_names(_words(split)))
     frame = frame.with_columns(words=pl.col("words").str.replace_all(DATE, "/articles/"))
-    return frame.with_columns(tagged=suspect.tagged(pl.col("fixed"))).lazy()
+    return frame.with_columns(tagged=suspect.tagged(pl.col("fixed")))
 
 
 def _words(text: pl.Expr) -> pl.Expr:
@@ -230,27 +211,20 @@ def _found(column: str, pattern: str) -> pl.Expr:
     return pl.col(column).str.contains(unaccented(pattern))
 
 
-def _matches(patterns: Sequence[str], url: pl.Expr) -> pl.Expr:
-    return pl.any_horizontal(False, *(url.str.contains(as_regex(pattern)) for pattern in patterns))
+def _matches(patterns: Sequence[str], urls: pl.Series) -> Mask:
+    found = np.zeros(len(urls), np.bool_)
+    for pattern in patterns:
+        found |= urls.str.contains(as_regex(pattern)).fill_null(False).to_numpy()
+    return found
 
 
-def _elsewhere(urls: pl.Series, hosts: Sequence[str]) -> pl.Expr:
-    url = pl.col("url")
-    named = pl.select(host_of(pl.lit(urls, pl.String)).unique().drop_nulls()).to_series()
+def _is_on(urls: pl.Series, hosts: Sequence[str]) -> Mask:
+    """Whether each URL is absolute, and its host fits one of these patterns."""
+    if not hosts:
+        return np.zeros(len(urls), np.bool_)
+    named = pl.select(host_of(pl.lit(urls, pl.String))).to_series()
     patterns = pl.select(plain_host(pl.lit(pl.Series(hosts, dtype=pl.String)))).to_series()
-    permitted = [host for host in named if any(fnmatchcase(host, pattern) for pattern in patterns)]
-    host = host_of(url)
     # Without the check of its characters, evil.test\.example.com would pass for *.example.com.
-    is_permitted = host.is_in(permitted) & host.str.contains(r"^[a-z0-9._:\[\]-]+$")
-    is_path = url.str.starts_with("/") & ~_TEXT.str.contains(r"^/[/\\]")
-    return ~(is_path | is_permitted.fill_null(False))
-
-
-def _navigation_guesses() -> dict[Reason, pl.Expr]:
-    is_page = pl.col("is_page")
-    return {
-        Reason.FEED: kinds.is_feed(_TEXT),
-        Reason.BACKGROUND: kinds.is_background_call(_TEXT) | is_own_url(_TEXT),
-        Reason.DOWNLOAD: (kinds.is_download(_TEXT) & ~is_page) | _LOWER.str.contains(_DOWNLOAD_SCRIPT),
-        Reason.NOT_A_PAGE: ~is_page,
-    }
+    plain = named.filter(named.str.contains(r"^[a-z0-9._:\[\]-]+$")).unique()
+    permitted = [host for host in plain if any(fnmatchcase(host, pattern) for pattern in patterns)]
+    return named.is_in(permitted).fill_null(False).to_numpy()
