@@ -1,17 +1,15 @@
 import bz2
 import gzip
 import lzma
-import pickle
 import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from forefetch.errors import ForefetchError, UsageError
-from forefetch.logs.file_reader import FileReader
 from forefetch.logs.io import chunks
-from forefetch.logs.io.opening import zstd
-from forefetch.logs.io.sources import find_files
+from forefetch.logs.io.bookmarks import BOOKMARKS, Bookmarks
+from forefetch.logs.io.sources import zstd
 from forefetch.logs.options import read_options
 from forefetch.logs.parsing.line_parser import LineParser
 from forefetch.logs.reading import batches, read, read_counted
@@ -43,6 +41,24 @@ def test_a_truncated_or_damaged_archive_is_an_error_even_in_a_folder(tmp_path, c
         saved(tmp_path, broken, "old.z")
         with pytest.raises(ForefetchError, match=r"old\.z"):
             read(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["old.gz", "old.bz2", "old.xz", "old.zst.1"])
+def test_an_archive_with_a_damaged_header_is_an_error_even_in_a_folder(tmp_path, name):
+    archive = COMPRESSORS["gbxz".index(name[4])](numbered(0, 900).encode())
+    saved(tmp_path, line(), "good.log")
+    for broken in (b"??" + archive[2:], archive[20:], bytes(512) + archive[512:], bytes(len(archive))):
+        saved(tmp_path, broken, name)
+        with pytest.raises(ForefetchError, match=f"{name} is a damaged archive"):
+            read(tmp_path)
+
+
+def test_an_archives_name_alone_makes_no_file_damaged(tmp_path):
+    saved(tmp_path, numbered(0, 2), "unpacked.gz")
+    saved(tmp_path, gzip.compress(bytes(range(256)) * 9), "wtmp.1.gz")
+    saved(tmp_path, "", "empty.gz")
+    read(saved(tmp_path / ".aside", numbered(2, 4))).write_parquet(tmp_path / "table.parquet.gz")
+    assert numbers(read(tmp_path)) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
@@ -178,14 +194,16 @@ def test_a_growing_file_is_taken_up_where_it_was_left(tmp_path, sample):
     _, header, request, expected = SAMPLES[sample]
     text = header + f"{request}\n" * 5
 
-    def read_from(start, content):
-        job = find_files(saved(tmp_path, gzip.compress(content.encode())))[0], read_options()
-        reader = FileReader(*pickle.loads(pickle.dumps(job)), start=start)
-        return [filled(batch, row) for batch in reader for row in range(batch.height)], reader.offset
+    bookmarks = Bookmarks(BOOKMARKS.to_frame())
 
-    assert read_from(0, text[:-9]) == ([expected] * 4, offset := len(text) - len(request) - 1)
-    assert read_from(offset, text + request + "\n") == ([expected] * 2, len(text + request) + 1)
-    assert read_from(len(text), text) == ([], len(text))
+    def read_on(content):
+        tables = batches(saved(tmp_path, gzip.compress(content.encode())), bookmarks=bookmarks)
+        rows = [filled(batch, row) for batch in tables for row in range(batch.height)]
+        return rows, bookmarks.moved()["offset"][-1]
+
+    assert read_on(text[:-9]) == ([expected] * 4, len(text) - len(request) - 1)
+    assert read_on(text + request + "\n") == ([expected] * 2, len(text + request) + 1)
+    assert read_on(text + request + "\n") == ([], len(text + request) + 1)
 
 
 def test_tailed_lines():

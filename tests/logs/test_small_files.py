@@ -16,7 +16,7 @@ from tests.logs.samples import SAMPLES, line, numbered, saved
 
 def both_ways(folder, monkeypatch, **options):
     together = read_counted(folder, **options)
-    monkeypatch.setattr("forefetch.logs.small_files.MOST_STORED_BYTES", 0)
+    monkeypatch.setattr("forefetch.logs.ordering._SMALL_BYTES", 0)
     alone = read_counted(folder, **options)
     assert together[0].equals(alone[0])
     assert together[1] == alone[1]

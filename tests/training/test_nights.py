@@ -353,7 +353,8 @@ def test_evidence_of_privacy_is_not_pruned_first(nights):
     "damage",
     [lambda data: data[: len(data) // 2], lambda data: data[:20] + bytes(999), lambda data: data[20:]],
 )
-def test_a_damaged_archive_fails_the_run_after_the_rest_is_saved(tmp_path, damage):
+@pytest.mark.parametrize("named", [False, True])
+def test_a_damaged_archive_fails_the_run_after_the_rest_is_saved(tmp_path, damage, named):
     logs, model = tmp_path / "logs", tmp_path / "model.ff"
     logs.mkdir()
     old = saved(logs / "access.log.1.gz", Site().night(0))
@@ -363,7 +364,7 @@ def test_a_damaged_archive_fails_the_run_after_the_rest_is_saved(tmp_path, damag
     saved(logs / "access.log", Site().night(1))
     for _ in range(2):
         with pytest.raises(forefetch.ForefetchError, match=r"access\.log\.1\.gz.*rest"):
-            forefetch.train(sorted(logs.iterdir()), model, update=True, half_life="off")
+            forefetch.train(sorted(logs.iterdir()) if named else logs, model, update=True, half_life="off")
         assert successes(forefetch.load(model))["/"] == 300
     old.write_bytes(whole)
     assert successes(forefetch.train(logs, model, update=True, half_life="off"))["/"] == 300

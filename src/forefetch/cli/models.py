@@ -24,7 +24,7 @@ def parse(logs: Logs, /, options: ParseOptions, *, json: JsonFlag = False) -> No
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
     account = with_progress(forefetch.parse, logs, options)
     if json:
-        counts = {key: value for key, value in asdict(account).items() if key != "damaged"}
+        counts = {key: value for key, value in asdict(account).items() if key not in ("damaged", "refusals")}
         print_json({"format": account.format, "lines": account.lines, **counts})
         return
     several = len(account.files) + len(account.ignored) > 1

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from forefetch.logs.accounting import ParsedLog, Skip
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.frames import NUMBER, has
+from forefetch.logs.table import ParsedLog, Skip
 
 # How many requests after a page its first asset or click may come, on the busiest of servers.
 LOOKAHEAD = 20_000

@@ -4,21 +4,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from forefetch.logs.io.bookmarks import BOOKMARKS
 from forefetch.predict.fingerprints import Fingerprints
 from forefetch.traffic.profile import SiteProfile
 
-# A file is known by how its content begins, since rotation changes its name and compression its bytes.
-BOOKMARKS = pl.Schema(
-    {
-        "length": pl.Int64(),  # of the beginning
-        "digest": pl.UInt64(),  # of the beginning
-        "index": pl.UInt64(),  # the digest of its first 2**n bytes, to find it by
-        "offset": pl.Int64(),  # all lines before this have been read
-        "until": pl.Datetime("us", "UTC"),  # and so have later ones that are older than this
-        "size": pl.Int64(),  # as stored, if it was read to its end
-        "format": pl.String(),
-    }
-)
 OPEN_VISITS = pl.Schema(
     {
         "person": pl.UInt64,  # a keyed hash, as for habits

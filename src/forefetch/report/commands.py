@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 
 from forefetch.cache.settings import SimulateOptions
 from forefetch.calls import flags_of
-from forefetch.logs.io.sources import STANDARD_INPUT, is_remote
+from forefetch.logs.io.sources import ARCHIVE_NAME, STANDARD_INPUT, is_remote
 from forefetch.options import (
     AnalyzeOptions,
     EvaluateOptions,
@@ -39,7 +39,6 @@ _OPTIONS = {
 }
 _MOST_LISTED = 3
 _NAMING_URLS = ("include", "exclude")
-_ARCHIVE = re.compile(r"\.(?:gz|bz2|xz|zst|parquet)$")
 
 
 @dataclass(frozen=True)
@@ -82,9 +81,8 @@ class Commands:
     def live_log(self) -> str:
         """The latest log, if it is one that a server could still be writing; or else standard input."""
         latest = "".join(self.findings.log.paths[-1:])
-        return (
-            self._shown(latest) if Path(latest).is_file() and not _ARCHIVE.search(latest) else STANDARD_INPUT
-        )
+        is_live = Path(latest).is_file() and not ARCHIVE_NAME.search(latest)
+        return self._shown(latest) if is_live else STANDARD_INPUT
 
     @property
     def hides_folders(self) -> bool:

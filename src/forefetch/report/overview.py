@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from forefetch.logs.accounting import ParsedLog
+from forefetch.logs.table import ParsedLog
 from forefetch.report.redaction import without_addresses
 from forefetch.traffic import funnel as stages
 from forefetch.traffic.access import SIGNED_IN

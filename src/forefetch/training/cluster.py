@@ -19,8 +19,7 @@ from forefetch.errors import ForefetchError, UsageError
 from forefetch.logs.io.sources import LogFile, find_files, is_remote
 from forefetch.logs.options import read_options as checked_options
 from forefetch.logs.ordering import Glance, glance_at_each, start_of
-from forefetch.logs.reading import LogInput
-from forefetch.logs.stream import conclude
+from forefetch.logs.reading import LogInput, conclude
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.predict.history import History
 from forefetch.traffic.funnel import REQUESTS
@@ -68,7 +67,7 @@ class ClusterEngine:
             self._blocks = bag.from_delayed([read[0] for read in reads])
             reports = bag.from_delayed([read[1] for read in reads])
             report = client.compute(_folded(reports, tasks.Report.merge), sync=True)
-        conclude(report.parsed, report.refusals, options)
+        conclude(report.parsed, options)
         return Reading(report.sample, report.parsed, report.marks)
 
     def count(self, plan: TrainingPlan) -> Totals:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from forefetch.logs.accounting import ParsedLog
 from forefetch.logs.reading import LogInput
+from forefetch.logs.table import ParsedLog
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.predict.history import History
 from forefetch.training.log_sample import LogSample

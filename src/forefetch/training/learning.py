@@ -11,10 +11,10 @@ import polars as pl
 from forefetch.errors import ForefetchError
 from forefetch.habit_rules.counts import HabitCounts
 from forefetch.habit_rules.visitor_key import visitor_key
-from forefetch.logs.accounting import ParsedLog
 from forefetch.logs.options import read_options as checked_options
 from forefetch.logs.parsing.refusals import EmptyLogError
 from forefetch.logs.reading import LogInput
+from forefetch.logs.table import ParsedLog
 from forefetch.mining.trends import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict.blend.fitting import SAMPLE_REQUESTS

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from forefetch.logs.accounting import ParsedLog
 from forefetch.logs.io.background import ahead
 from forefetch.logs.reading import LogInput, as_table, batches
+from forefetch.logs.table import ParsedLog
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.predict.history import History
 from forefetch.training import shards
@@ -54,7 +54,7 @@ class LocalEngine:
             unread = repeats.bookmarks.unread(as_table(log, **read_options))
             return Reading(self._store(repeats.new_requests([unread]), repeats), None, repeats.marks())
         progress = partial(self._progress, READING)
-        stream = batches(log, account, progress=progress, reader_for=repeats.bookmarks.reader, **read_options)
+        stream = batches(log, account, progress=progress, bookmarks=repeats.bookmarks, **read_options)
         with closing(ahead(repeats.new_requests(stream))) as tables:
             return Reading(self._store(tables, repeats), account, repeats.marks())
 

@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.logs.accounting import ParsedLog
+from forefetch.logs.io.bookmarks import Bookmarks
+from forefetch.logs.table import ParsedLog
 from forefetch.predict.fingerprints import MOST_KEPT, Fingerprints, Keys, RequestKeys, Seconds
 from forefetch.predict.history import FROM_PROXY, History
 from forefetch.traffic.clients.forwarded import PRIVATE, real_client
 from forefetch.traffic.encoding.dictionary import Mask, encode
 from forefetch.traffic.encoding.keys import row_keys, stable_keys
-from forefetch.training.bookmarks import Bookmarks
 from forefetch.training.tables import whole
 
 Sender = Literal["client", "forwarded", "agent"]

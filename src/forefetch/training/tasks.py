@@ -9,11 +9,10 @@ import polars as pl
 
 from forefetch import __version__
 from forefetch.errors import ForefetchError
-from forefetch.logs.accounting import ParsedLog
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.ordering import Glance
-from forefetch.logs.parsing.refusals import NotALogError
-from forefetch.logs.stream import read_files
+from forefetch.logs.reading import read_files
+from forefetch.logs.table import ParsedLog
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.predict.history import History
 from forefetch.training.log_sample import LogSample
@@ -49,7 +48,6 @@ class Report:
     sample: LogSample
     parsed: ParsedLog
     marks: Marks
-    refusals: list[NotALogError]
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -60,7 +58,6 @@ class Report:
             LogSample.merge([part.sample for part in parts]),
             parsed,
             Marks.merge([part.marks for part in parts]),
-            [refusal for part in parts for refusal in part.refusals],
         )
 
 
@@ -69,15 +66,14 @@ def read(bundle: int, files: list[Glance], order: Order) -> tuple[list[Block], l
     parsed, sample = ParsedLog(damaged={} if order.survives_damage else None), LogSample()
     repeats = RepeatFilter(order.history, parsed)
     blocks: list[Block] = []
-    refusals: list[NotALogError] = []
-    tables = read_files(files, order.options, parsed, refusals, reader_for=repeats.bookmarks.reader)
+    tables = read_files(files, order.options, parsed, bookmarks=repeats.bookmarks)
     for block in blocks_of(repeats.new_requests(tables), order.block_size):
         if not block["time"].count():  # each clickstream numbers its visits from 1
             block = block.with_columns(client=f"{bundle}:" + pl.col("client"))
         sample = sample.adding(block := slim(block))
         repeats.remember(block)
         blocks.append(((bundle, len(blocks)), pack(block)))
-    return blocks, [Report(sample, parsed, repeats.marks(), refusals)]
+    return blocks, [Report(sample, parsed, repeats.marks())]
 
 
 def split(block: Block, plan: TrainingPlan, versions: str) -> list[Piece]:

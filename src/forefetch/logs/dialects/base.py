@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from forefetch.logs.accounting import Skip
 from forefetch.logs.parsing.frames import mend
+from forefetch.logs.table import Skip
 
 _PERCENT_ESCAPES = {f"%{byte:02{case}}": chr(byte) for byte in range(32, 127) for case in "xX"}
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from forefetch.logs.accounting import Skip
 from forefetch.logs.formats.base import Format, Reader
 from forefetch.logs.formats.rows import Columns, split_cells
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.frames import LINE, NO_FIELDS, NUMBER, in_line_order, mend, without
+from forefetch.logs.table import Skip
 
 FORMULA_START = r"[=+\-@\t\r]"
 

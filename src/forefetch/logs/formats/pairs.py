@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from forefetch.logs.accounting import Skip
 from forefetch.logs.formats.base import Format, Reader
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.field_map import EXAMPLE_ROWS, FieldMap
 from forefetch.logs.parsing.field_names import TARGET_ROLES
 from forefetch.logs.parsing.frames import LINE, NO_FIELDS, NUMBER, computed, has, in_line_order, mend, sample
+from forefetch.logs.table import Skip
 
 _LABEL = r"[\w.@-]+"
 _MAX_LABELS = 500

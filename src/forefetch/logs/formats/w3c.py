@@ -6,7 +6,6 @@ from datetime import date
 
 import polars as pl
 
-from forefetch.logs.accounting import Skip
 from forefetch.logs.dialects import cloudfront
 from forefetch.logs.dialects.base import plus_decoded
 from forefetch.logs.formats.base import Format, Reader
@@ -14,6 +13,7 @@ from forefetch.logs.formats.lines import LineFormat
 from forefetch.logs.formats.rows import Columns
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.frames import LINE, NO_FIELDS, NUMBER, in_line_order, mend, without
+from forefetch.logs.table import Skip
 
 DIRECTIVE = "#Fields:"
 

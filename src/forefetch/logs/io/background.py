@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing, suppress
 from typing import TypeVar
 
@@ -25,24 +25,19 @@ def ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
         except BaseException as error:
             ready.put(error)
 
+    def receive() -> tuple[Item] | BaseException | None:
+        while True:
+            with suppress(queue.Empty):
+                return ready.get(timeout=0.2)  # a Ctrl-C that reaches another thread wakes no endless wait
+
     # A daemon, because it may be waiting on a pipe that never ends.
     threading.Thread(target=produce, daemon=True).start()
     try:
-        yield from _received(ready)
+        while (message := receive()) is not None:
+            if isinstance(message, BaseException):
+                raise message
+            yield message[0]
     finally:
         abandoned.set()
         with suppress(queue.Empty):
             ready.get_nowait()
-
-
-def _received(ready: "queue.Queue[tuple[Item] | BaseException | None]") -> Iterator[Item]:
-    while True:
-        try:
-            message = ready.get(timeout=0.2)  # a Ctrl-C that reaches another thread wakes no endless wait
-        except queue.Empty:
-            continue
-        if message is None:
-            return
-        if isinstance(message, BaseException):
-            raise message
-        yield message[0]

@@ -116,3 +116,14 @@ def _end_of_record(decoder: json.JSONDecoder, text: str, start: int) -> int:
 def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
     match = pattern.match(text, position)
     return match.end() if match else position
+
+
+def as_lines(content: bytes) -> bytes | None:
+    """Content that can be joined to others, as lines that each end in a line feed; else None."""
+    if is_json_document(content):
+        return b"".join(one_record_a_line([content]))
+    content = content.replace(b"\r\n", b"\n") if b"\r" in content else content
+    if b"\0" in content or b"\r" in content:
+        return None
+    # Any other last line may be half written.
+    return content if content.endswith(b"\n") else content + b"\n" if content.endswith(b"}") else None

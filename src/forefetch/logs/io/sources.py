@@ -1,19 +1,40 @@
-"""Finding the log files that paths, folders, globs and URLs name."""
+"""Finding the log files that paths, folders, globs and URLs name, and opening them however compressed."""
 
+import bz2
 import glob
+import gzip
+import io
+import lzma
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from forefetch.errors import ForefetchError, UsageError
+from forefetch.logs.parsing.refusals import DamagedLogError, is_binary
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 STANDARD_INPUT = "-"
+ARCHIVE_NAME = re.compile(r"\.(?:gz|bz2|xz|zst|parquet)(?:[.-][0-9]+)?$")
+
+_DECOMPRESSORS: dict[bytes, Callable[[io.BufferedReader], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,  # pzstd starts with a skippable frame
+}
 
 
 @dataclass(frozen=True)
@@ -111,3 +132,45 @@ def _remote_files(url: str) -> Iterator[tuple[object, LogFile]]:
     for name, size in sizes.items():
         full_name = filesystem.unstrip_protocol(name)
         yield full_name, LogFile(full_name, size, named=name == path)
+
+
+class OpenLog(NamedTuple):
+    content: io.BufferedReader  # decompressed
+    stored: io.BufferedReader
+
+    def position(self) -> int:
+        """How many of the stored bytes have been read."""
+        return self.stored.tell() if self.stored.seekable() else 0
+
+
+@contextmanager
+def open_log(file: LogFile) -> Iterator[OpenLog]:
+    """Open a log; a failure to read it, at any point, becomes an error that names it."""
+    try:
+        with _open_stored(file.name) as stored:
+            start = stored.peek(4096)
+            decompress = next((use for magic, use in _DECOMPRESSORS.items() if re.match(magic, start)), None)
+            if (
+                not decompress
+                and ARCHIVE_NAME.search(file.name)
+                and start[:4] != b"PAR1"
+                and is_binary(start)
+            ):
+                raise DamagedLogError(f"{file} is a damaged archive: its header is not that of its format.")
+            yield OpenLog(decompress(stored) if decompress else stored, stored)
+    except EOFError as error:
+        raise DamagedLogError(f"{file} is truncated: the archive ends before its data does.") from error
+    except (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        raise DamagedLogError(f"{file} is a damaged archive: {error}.") from error
+    except OSError as error:
+        raise DamagedLogError(f"Cannot read {file}: {error.strerror or error}.") from error
+
+
+def _open_stored(name: str) -> io.BufferedReader:
+    if name == STANDARD_INPUT:
+        # Not sys.stdin itself: a thread that waits on it would hold its lock when Python exits.
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    if is_remote(name):
+        filesystem, path = remote_location(name)
+        return io.BufferedReader(filesystem.open(path, "rb"))
+    return Path(name).open("rb")

@@ -2,11 +2,10 @@
 
 import polars as pl
 
-from forefetch.logs.accounting import Skip
 from forefetch.logs.parsing.field_names import ROLES
 from forefetch.logs.parsing.frames import NUMBER, computed, has, mend, unless_empty
 from forefetch.logs.parsing.times import TimeReader
-from forefetch.logs.table import SCHEMA
+from forefetch.logs.table import SCHEMA, Skip
 
 _REQUEST = r"^\s*(?:(?<method>[A-Za-z][A-Za-z_-]{2,19}) +)?(?<url>\S.*?)(?: +(?i:HTTP)/\S*| -)?\s*$"
 _ABSOLUTE = r"^(?:[A-Za-z][A-Za-z0-9+.-]*://)?(?:[^/?#@]*@)?(?<host>[^/?#]*)/?(?<rest>.*)$"

@@ -8,7 +8,6 @@ import polars as pl
 from forefetch.logs.formats.base import Format
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.frames import LINE, mend, sample
-from forefetch.logs.parsing.plausibility import is_plausible
 
 BLANK = LINE.str.contains(r'^[\s,;|"\x1a]*$')
 COMMENT = LINE.str.contains(r"^(?:[#%]|sep=.$)")
@@ -27,6 +26,10 @@ _PREFIXES = (
     # Compose, kubectl --prefix and grep, with or without --timestamps
     rf"(?:{_COLOUR}[A-Za-z0-9_.@-]+ +\| ?{_COLOUR} ?|\[pod/[^\]]+\] |[^ ]*[._]log[0-9.gz-]*:)(?:{_TIME} )?",
     rf"{_TIME} ",
+)
+# What stands before a line, and is taken for its first fields by a format that merely fits.
+_NOT_A_NAME = (
+    r"^(?:[0-9]{4}(?:-[0-9]{2}){2}|(?:[0-9]{2}:){2}[0-9]{2}(?:[.,][0-9]+)?$|std(?:out|err)$|<[0-9]+>)"
 )
 _MESSAGE_KEYS = ("log", "message", "MESSAGE", "textPayload")
 
@@ -65,7 +68,7 @@ def _trials(lines: pl.DataFrame, formats: Sequence[Format], options: ReadOptions
         # In a table, what looks like a prefix is the first column.
         for wrapped, text in ways if format.mixes else ways[-1:]:
             fields = format.reader(options)(text)
-            if fields.height and (len(formats) == 1 or is_plausible(fields)):
+            if fields.height and (len(formats) == 1 or _is_plausible(fields)):
                 explained = 1.0 if format.names_fields else _explained(fields, text, lines)
                 yield _Trial(Layout(format, wrapped), fields["number"].n_unique(), explained)
 
@@ -86,3 +89,9 @@ def unwrapped(lines: pl.DataFrame) -> pl.DataFrame:
     is_record = LINE.str.starts_with("{") & LINE.str.contains_any([f'"{key}"' for key in _MESSAGE_KEYS])
     lines = mend(lines, is_record, line=pl.coalesce(message.str.strip_chars_end("\r\n"), LINE))
     return lines.with_columns(LINE.str.replace(f"^(?:{'|'.join(_PREFIXES)})", ""))
+
+
+def _is_plausible(fields: pl.DataFrame) -> bool:
+    """Whether most clients and hosts could be such, and are not timestamps or the like."""
+    names = [name for name in ("client", "host", "forwarded_for") if name in fields]
+    return all(2 * fields[name].str.contains(_NOT_A_NAME).sum() <= fields.height for name in names)

@@ -3,13 +3,13 @@
 import polars as pl
 
 from forefetch.errors import ForefetchError
-from forefetch.logs.accounting import Example, ParsedLog, Skip
 from forefetch.logs.formats.registry import FORMATS
 from forefetch.logs.io.chunks import LINE_LIMIT
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.detection import detect
 from forefetch.logs.parsing.field_names import find_roles, lacking, role_of
 from forefetch.logs.parsing.refusals import EmptyLogError, NotALogError, is_binary, missing_fields
+from forefetch.logs.table import Example, ParsedLog, Skip
 
 _FAULTS = {
     Skip.BAD_TIME: "has no time that can be read; pass --time-format, or --field time=NAME",
@@ -32,15 +32,12 @@ def diagnose(file: str, account: ParsedLog, start: bytes, options: ReadOptions) 
         return EmptyLogError(f"{file} holds no requests: line {example.line} is cut short.\n  {example.text}")
     if account.lines == account.count(Skip.BLANK):
         return EmptyLogError(f"{file} is empty.")
-    counts = ", ".join(f"{count:,} {reason}" for reason, count in account.skipped.items())
-    return EmptyLogError(f"{file} holds no requests (its lines: {counts}).")
+    return EmptyLogError(f"{file} holds no requests (its lines: {account.skips_in_words}).")
 
 
 def _unknown_format(file: str, example: Example, lines: list[str], options: ReadOptions) -> NotALogError:
     if options.format:
-        frame = pl.DataFrame({"line": lines}, {"line": pl.String}).select(
-            number=pl.int_range(pl.len()), line="line"
-        )
+        frame = pl.DataFrame({"number": range(len(lines)), "line": pl.Series(lines, dtype=pl.String)})
         if found := detect(frame, FORMATS, options):
             advice = f"it looks like {found.format.name}, which is detected without --format"
         else:

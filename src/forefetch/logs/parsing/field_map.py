@@ -8,9 +8,9 @@ import polars as pl
 
 from forefetch.logs.dialects.base import Dialect
 from forefetch.logs.dialects.registry import DIALECTS
-from forefetch.logs.parsing.field_names import TARGET_ROLES, Roles, find_roles, lacking, plain, role_columns
+from forefetch.logs.parsing import field_names
+from forefetch.logs.parsing.field_names import ROUTE_TEMPLATE, TARGET_ROLES, Roles, find_roles, lacking, plain
 from forefetch.logs.parsing.frames import NUMBER
-from forefetch.logs.parsing.plausibility import ROUTE_TEMPLATE
 
 EXAMPLE_ROWS = 20
 
@@ -40,7 +40,7 @@ class FieldMap:
 
     def select(self, rows: pl.DataFrame, columns: Mapping[str, pl.Expr]) -> pl.DataFrame:
         """`number` and a column for each role, given an expression for each of `names`."""
-        return rows.select(NUMBER, *role_columns(self.roles, columns))
+        return rows.select(NUMBER, *field_names.role_columns(self.roles, columns))
 
     def refined(self, fields: pl.DataFrame) -> pl.DataFrame:
         """The selected fields as the vendor means them."""

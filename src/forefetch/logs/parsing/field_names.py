@@ -53,6 +53,7 @@ _NAMES = {
 ROLES = tuple(_NAMES)
 TARGET_ROLES = frozenset({"request", "url", "path"})
 TIME_ROLES = frozenset({"time", "date"})
+ROUTE_TEMPLATE = r"^[^?]*/(?:\[[\w.\[\]]+\]|:[A-Za-z]\w*|\{\w+\}|<[\w:]+>)(?:/|$)"  # as in /users/:id
 
 # Nested under these, `status` or `host` is not the visitor's.
 _FOREIGN_PARENTS = {"upstream", "backend", "origin", "geo", "geoip", "tls", "log", "kubernetes", "error"}

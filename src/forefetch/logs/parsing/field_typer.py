@@ -1,4 +1,4 @@
-"""A file's text fields into typed rows, by what the file has shown of its times and units."""
+"""Converting a file's text fields to typed rows, and noticing URLs and units that were misread."""
 
 import polars as pl
 
@@ -6,15 +6,18 @@ from forefetch.logs.dialects.base import internal
 from forefetch.logs.formats.base import Format
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.columns import typed
-from forefetch.logs.parsing.plausibility import doubt_about_urls, duration_scale
+from forefetch.logs.parsing.field_names import ROUTE_TEMPLATE
+from forefetch.logs.parsing.frames import sample
 from forefetch.logs.parsing.times import TimeReader
 from forefetch.logs.table import SCHEMA
 
 _IDS_KEPT = 100_000
+_LONGEST_USUAL_SECONDS = 30
+_ROWS_TO_JUDGE_URLS = 200
 
 
 class FieldTyper:
-    """Types one file's fields in one format."""
+    """Converts one file's fields, remembering what earlier lines showed of its times and units."""
 
     def __init__(self, file: str, options: ReadOptions, format: Format | None = None) -> None:
         zone, time_format = (format.timezone, format.time_format) if format else (None, None)
@@ -37,7 +40,7 @@ class FieldTyper:
         rows = typed(self._once_each(fields), clock, self._timed is not False)
         if not self._checked_urls and rows["url"].count():
             self._checked_urls = True
-            self.doubts += filter(None, [doubt_about_urls(rows.drop_nulls("url"))])
+            self.doubts += filter(None, [_doubt_about_urls(rows.drop_nulls("url"))])
         return self._in_seconds(rows, fields)
 
     def _once_each(self, fields: pl.DataFrame) -> pl.DataFrame:
@@ -54,7 +57,7 @@ class FieldTyper:
     def _in_seconds(self, rows: pl.DataFrame, fields: pl.DataFrame) -> pl.DataFrame:
         if self._duration_scale is None and rows["duration"].count():
             is_our_table = SCHEMA.keys() <= set(fields.columns)
-            scale = 1.0 if is_our_table else duration_scale(rows["duration"], "duration" not in fields)
+            scale = 1.0 if is_our_table else _duration_scale(rows["duration"], "duration" not in fields)
             self._duration_scale = scale
             if scale != 1:
                 self.doubts.append(
@@ -64,3 +67,27 @@ class FieldTyper:
         if self._duration_scale in (None, 1):
             return rows
         return rows.with_columns((pl.col("duration") * self._duration_scale).round(9))
+
+
+def _duration_scale(seconds: pl.Series, unit_is_named: bool) -> float:
+    """The factor that corrects durations which were taken for seconds, but are in a smaller unit."""
+    usual, scale = float(seconds.median()), 1.0  # type: ignore[arg-type]
+    if not unit_is_named and usual >= 2 and (seconds >= 10).any() and (seconds == seconds.round()).all():
+        scale = 1e-3
+    while usual * scale >= _LONGEST_USUAL_SECONDS:
+        scale *= 1e-3
+    return scale
+
+
+def _doubt_about_urls(rows: pl.DataFrame) -> str | None:
+    """What the user should be told, if these do not look like the URLs that visitors asked for."""
+    urls = sample(rows, 1000)["url"]
+    if 5 * urls.str.contains(ROUTE_TEMPLATE).sum() > len(urls):
+        return "The URLs look like routes, such as /users/:id; name the real ones with --field url=NAME."
+    paths = urls.str.splitn("?", 2).struct[0]
+    if len(urls) >= _ROWS_TO_JUDGE_URLS and urls.n_unique() == len(urls) > 4 * paths.n_unique():
+        return (
+            "No URL comes twice, though their paths do, as when a gateway adds a parameter; "
+            "name the client's own URL with --field url=NAME."
+        )
+    return None

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from forefetch.logs.accounting import ParsedLog, Skip
 from forefetch.logs.formats.base import Format
 from forefetch.logs.formats.registry import candidates
 from forefetch.logs.io.chunks import LINE_LIMIT
@@ -12,7 +11,7 @@ from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.detection import BLANK, COMMENT, Layout, detect, unwrapped
 from forefetch.logs.parsing.field_typer import FieldTyper
 from forefetch.logs.parsing.frames import LINE, NUMBER, in_line_order, without
-from forefetch.logs.table import SCHEMA
+from forefetch.logs.table import SCHEMA, ParsedLog, Skip
 
 NO_ROWS = pl.DataFrame(schema={"number": pl.Int64(), **SCHEMA})
 

@@ -1,6 +1,7 @@
 """Apache LogFormat and nginx log_format strings, as a sequence of literal text and named fields."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from forefetch.errors import UsageError
@@ -62,7 +63,10 @@ def is_template(text: str) -> bool:
 def parse_template(text: str) -> Template:
     """Read a format string, bare or with the directive and quotes around it in the server's file."""
     text = _unquoted(text)
-    parts = _nginx_parts(text) if _VARIABLE.search(text) else _joined_times(_apache_parts(text))
+    if _VARIABLE.search(text):
+        parts = _split(text, _VARIABLE, lambda variable: [Field(variable[1] or variable[2])])
+    else:
+        parts = _joined_times(_split(text, _DIRECTIVE, _apache_field))
     return [part for part in parts if part != ""]
 
 
@@ -77,36 +81,27 @@ def _unquoted(text: str) -> str:
     return re.sub(r"""\\(["'\\t])""", lambda match: "\t" if match[1] == "t" else match[1], text)
 
 
-def _nginx_parts(text: str) -> Template:
+def _split(text: str, marker: re.Pattern[str], parts_of: Callable[[re.Match[str]], Template]) -> Template:
+    """The text with each match of `marker` replaced by its parts."""
     parts: Template = []
     position = 0
-    for variable in _VARIABLE.finditer(text):
-        parts += [text[position : variable.start()], Field(variable[1] or variable[2])]
-        position = variable.end()
+    for match in marker.finditer(text):
+        parts += [text[position : match.start()], *parts_of(match)]
+        position = match.end()
     return [*parts, text[position:]]
 
 
-def _apache_parts(text: str) -> Template:
-    parts: Template = []
-    position = 0
-    for directive in _DIRECTIVE.finditer(text):
-        parts += [text[position : directive.start()], *_apache_field(directive[2], directive[1] or "")]
-        position = directive.end()
-    return [*parts, text[position:]]
-
-
-def _apache_field(letter: str, argument: str) -> Template:
+def _apache_field(directive: re.Match[str]) -> Template:
+    argument, letter = directive.groups("")
     argument = re.sub("^(?:begin|end):?", "", argument) if letter == "t" else argument
     if letter == "%":
         return ["%"]
     if name := _APACHE_WITH_ARGUMENT.get(f"{letter}:{argument.lower()}"):
         return [Field(name)]
+    if letter == "t" and argument:
+        return [Field("time", _FRACTIONS.get(argument, argument))]
     if letter == "t":
-        return (
-            [Field("time", _FRACTIONS.get(argument, argument))]
-            if argument
-            else ["[", Field("time_local"), "]"]
-        )
+        return ["[", Field("time_local"), "]"]
     if letter in "io":
         return [Field(("http_" if letter == "i" else "sent_http_") + argument.lower().replace("-", "_"))]
     return [Field(_APACHE.get(letter, "unused"))]
