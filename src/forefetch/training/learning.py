@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +27,7 @@ from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.profiling import profile_site
+from forefetch.traffic.safety.url_rules import holds_secret
 from forefetch.traffic.sites import with_twins
 from forefetch.training import ageing, shards
 from forefetch.training.engine import Engine, Progress, Reading, no_progress
@@ -39,6 +41,7 @@ from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import detached
 from forefetch.training.totals import Totals
 
+_READ_AHEAD = 100_000  # URLs
 _PREPARED_AT_ONCE = 3  # preparing requests takes a third of the memory that counting them does
 
 
@@ -148,7 +151,10 @@ def count_logs(
     earlier = ageing.advanced(with_former_crawls(earlier, totals.facts.frame["url"]), totals, settings)
     # Logs that end before the model does count for less.
     weight = settings.ageing(earlier.history.end - totals.clock.end) if totals.clock.end else 1.0
-    model = _added(engine, plan, earlier, totals.aged(weight), weight)
+    with ThreadPoolExecutor(1) as beside:
+        # Adding up leaves a core idle, and the judge remembers what it has read.
+        beside.submit(holds_secret, totals.facts.frame["url"].head(_READ_AHEAD))
+        model = _added(engine, plan, earlier, totals.aged(weight), weight)
     if base and settings.prune and plan.profile.timed:
         model = ageing.without_stale(model, settings.max_age)
     # Fitting takes each request out of the counts again, whole.

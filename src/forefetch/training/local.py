@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,7 +25,7 @@ from forefetch.training.repeats import RepeatFilter
 from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import SpillBuffer
 from forefetch.training.tables import TextEncoder, blocks_of, size_of, slim, stacked, whole
-from forefetch.training.totals import Totals, with_one_sample
+from forefetch.training.totals import Totals
 
 T = TypeVar("T")
 Watcher = Callable[[pl.DataFrame], None]  # is shown each batch of the request table as it is read
@@ -40,7 +41,7 @@ class LocalEngine:
         self._blocks: SpillBuffer[pl.DataFrame] = SpillBuffer(settings.working_bytes // 6)
         self._encoder = TextEncoder(settings.working_bytes // 3)
         self._room = settings.working_bytes // 12  # for results that wait to be merged
-        self._shards: SpillBuffer[SequenceCounts] = SpillBuffer(settings.working_bytes // 6)
+        self._shards: SpillBuffer[SequenceCounts] = SpillBuffer(0)
         self._ends: list[int] = []  # of each block, in microseconds
 
     @property
@@ -60,6 +61,8 @@ class LocalEngine:
 
     def count(self, plan: TrainingPlan) -> Totals:
         pieces: SpillBuffer[pl.DataFrame] = SpillBuffer(-1 if self._blocks.spilled else 0)
+        held = 0 if self._blocks.spilled else self._blocks.sizes.total()
+        self._shards = SpillBuffer(self._settings.working_bytes // 3 - held)
 
         # Small blocks are split together, since each piece has a cost of its own.
         together = max(self._room // max(self._blocks.sizes.values()) // 2, 1)
@@ -77,13 +80,19 @@ class LocalEngine:
         # Merging takes about as much memory as counting, so it waits until that is done.
         counted: SpillBuffer[Totals] = SpillBuffer(self._room)
         with closing(pieces), closing(counted):
-            _put_all(pieces, self._each(PARTITIONING, split, -(-len(numbers) // together)))
+            for by_partition in self._each(PARTITIONING, split, -(-len(numbers) // together)):
+                for number, piece in by_partition.items():
+                    pieces.put(number, piece, 0)  # it shares its block's text
             self._blocks.close()
-            for totals in with_one_sample(self._each(COUNTING, count, plan.partitions)):
+            busiest = Totals()  # only its sample is kept, since a sample is most of a partition's size
+            for totals in self._each(COUNTING, count, plan.partitions):
+                busiest = max(totals, busiest, key=lambda part: part.requests)
+                totals = replace(totals, sample=None)
                 counted.put(0, totals, totals.size() if plan.partitions > 1 else 0)
             pieces.close()
             del self._encoder
-            return fold(plan.add_totals, counted.items(0), Totals.size, 2 * self._room)
+            totals = fold(plan.add_totals, counted.items(0), Totals.size, 2 * self._room)
+            return replace(totals, sample=busiest.sample)
 
     def add(self, plan: TrainingPlan, earlier: SequenceCounts, weight: float) -> SequenceCounts:
         old = shards.split(earlier, plan.shards)
@@ -152,9 +161,3 @@ class LocalEngine:
         finally:
             pool.shutdown(cancel_futures=True)
             return_freed_memory()
-
-
-def _put_all(pieces: SpillBuffer[pl.DataFrame], splits: Iterable[dict[int, pl.DataFrame]]) -> None:
-    for by_partition in splits:
-        for number, piece in by_partition.items():
-            pieces.put(number, piece, 0)  # it shares its block's text

@@ -1,7 +1,7 @@
 """All that counting yields besides the sequence counts."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -85,11 +85,3 @@ class Totals:
             sum(part.strays for part in parts),
             TrendCounts.merge(part.trends for part in parts),
         )
-
-
-def with_one_sample(parts: Iterable[Totals]) -> Iterator[Totals]:
-    """Without the samples that could not win. They are most of the size, so far fewer merges are needed."""
-    most = -1
-    for part in parts:
-        yield part if part.requests > most else replace(part, sample=None)
-        most = max(most, part.requests)

@@ -171,7 +171,9 @@ class _Groups:
         return self._ranked(numbers, 0)
 
     def median(self, numbers: Numbers) -> Numbers:
-        return (self._ranked(numbers, (self._sizes - 1) // 2) + self._ranked(numbers, self._sizes // 2)) / 2
+        low, high = self._ranked(numbers, (self._sizes - 1) // 2), self._ranked(numbers, self._sizes // 2)
+        middle: Numbers = (low + high) / 2
+        return middle
 
     def _ranked(self, numbers: Numbers, ranks: Numbers | int) -> Numbers:
         starts = np.cumsum(self._sizes) - self._sizes
