@@ -23,7 +23,7 @@ import forefetch
 from benchmarks.apps.wordpress import WordPress, wordpress
 from benchmarks.timing import argument_parser, print_table
 from forefetch.browser.rules import hovering
-from forefetch.browser.rules.options import RuleOptions
+from forefetch.options import RuleOptions
 from tests import servers
 from tests.sites import BROWSER, START
 from tests.support import program

@@ -9,8 +9,7 @@ import polars as pl
 import forefetch
 from benchmarks.big_log import copies
 from benchmarks.timing import argument_parser, measure, print_table
-from forefetch.browser.rules.choosing import held_out_from
-from forefetch.browser.rules.plan import RulePlan, plan_rules
+from forefetch.browser.rules.plan import RulePlan, held_out_from, plan_rules
 from forefetch.browser.rules.replay import replay
 from forefetch.mining.clicks import ClickCounts
 from forefetch.traffic.facts import UrlFacts

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from forefetch.browser.rules.options import RuleOptions
 from forefetch.browser.rules.plan import plan_rules
 from forefetch.logs.table import SCHEMA
 from forefetch.mining.clicks import ClickCounts
+from forefetch.options import RuleOptions
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety.judgement import JudgedSite

@@ -5,10 +5,9 @@ import re
 from contextlib import contextmanager
 
 import forefetch
-from forefetch.browser.changes import Contents
 from forefetch.browser.targets import TARGETS
 from forefetch.browser.targets.target import Place
-from forefetch.browser.writing import write_export
+from forefetch.browser.writing import Contents, write_export
 from tests import servers
 from tests.proxy.rig import proxy_thread
 from tests.servers import fetch

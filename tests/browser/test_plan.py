@@ -9,9 +9,9 @@ import pytest
 from forefetch import UsageError, train
 from forefetch.browser.published import HOVER_PATH, PERSONAL_PATH
 from forefetch.browser.rules.documents import link_headers, publish, rule_path
-from forefetch.browser.rules.options import RuleOptions
 from forefetch.browser.rules.plan import plan_rules
 from forefetch.mining.clicks import ClickCounts
+from forefetch.options import RuleOptions
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety.judgement import JudgedSite

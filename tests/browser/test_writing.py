@@ -11,7 +11,7 @@ import pytest
 import forefetch
 from forefetch import ForefetchError, SafetyRules
 from forefetch.browser import exporting, writing
-from forefetch.browser.changes import Contents
+from forefetch.browser.writing import Contents
 from tests.sites import request, table, visits
 from tests.support import run_cli
 

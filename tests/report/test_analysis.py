@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import forefetch
+from forefetch.report.page import render
 from tests.report.logs import client, tour
 from tests.support import run_cli
 from tests.traffic.building import reader, table
@@ -84,6 +85,20 @@ def test_a_model_that_cannot_be_written_leaves_the_old_report(analyze, tmp_path)
     with pytest.raises(forefetch.ForefetchError, match=r"model\.ff"):
         analyze(table(*tour(people=15)))
     assert (tmp_path / "report.html").read_text() == old
+
+
+def test_the_cache_of_templates_changes_no_report(demo, tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    (tmp_path / "cache").write_text("a file, so nothing can be kept")
+    uncached = render(demo.findings)
+    (tmp_path / "cache").unlink()
+    assert render(demo.findings) == uncached
+    with monkeypatch.context() as patch:
+        patch.delattr("jinja2.Environment.compile")
+        assert render(demo.findings) == uncached
+    for file in (tmp_path / "cache").glob("*/*"):
+        file.write_bytes(file.read_bytes()[:30])
+    assert render(demo.findings) == uncached
 
 
 def test_a_log_of_bots_alone_names_the_cause(analyze):

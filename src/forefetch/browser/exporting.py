@@ -6,19 +6,17 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from forefetch import __version__
-from forefetch.browser.changes import LONGEST_OUTAGE, Changes, Contents, Withdrawal
-from forefetch.browser.rules.options import RuleOptions, control_share
 from forefetch.browser.rules.plan import RulePlan, plan_rules
 from forefetch.browser.targets import TARGETS
 from forefetch.browser.targets.target import Place, Target
 from forefetch.browser.visibility import SiteProbe
-from forefetch.browser.writing import write_export
+from forefetch.browser.writing import LONGEST_OUTAGE, Changes, Contents, Withdrawal, write_export
 from forefetch.calls import taking
 from forefetch.errors import ForefetchError, UsageError
 from forefetch.files import PathLike
 from forefetch.http.strangers import Strangers
 from forefetch.mining.clicks import ClickCounts
-from forefetch.options import ExportOptions
+from forefetch.options import ExportOptions, RuleOptions, control_share
 from forefetch.predict.model import Model
 from forefetch.predict.model_file import site_of
 from forefetch.predict.site import Site

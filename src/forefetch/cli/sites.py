@@ -13,12 +13,16 @@ import forefetch
 from forefetch.cli.flags import JsonFlag, Logs, ModelFile, command
 from forefetch.cli.output import print_json, print_table, with_progress
 from forefetch.options import AnalyzeOptions, ExportOptions, MeasureOptions
-from forefetch.report.figures import count, counted, days, milliseconds, printable
-from forefetch.report.tables import (
+from forefetch.report.figures import (
     METRIC_HEADINGS,
     ROUTE_HEADINGS,
     WAIT_HEADINGS,
+    count,
+    counted,
+    days,
     metric_rows,
+    milliseconds,
+    printable,
     route_rows,
     wait_rows,
 )
@@ -28,7 +32,7 @@ if TYPE_CHECKING:
     from forefetch.browser.rules.estimate import Estimate, Point
     from forefetch.browser.rules.plan import RulePlan
     from forefetch.report.analysis import Analysis
-    from forefetch.report.overview import Overview
+    from forefetch.report.findings import Overview
     from forefetch.report.steps import Advice
     from forefetch.sample.server import Addresses
 
@@ -55,7 +59,7 @@ def analyze(logs: Logs, /, options: AnalyzeOptions, *, json: JsonFlag = False) -
 
 
 def print_summary(analysis: "Analysis") -> None:
-    from forefetch.report.remarks import beside_the_estimate
+    from forefetch.report.answer import beside_the_estimate
 
     findings, answer = analysis.findings, analysis.answer
     _say(_about_the_log(findings.log))

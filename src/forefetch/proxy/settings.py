@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
-from forefetch.browser.rules.options import control_share
 from forefetch.cache.settings import PolicySettings
 from forefetch.calls import PYTHON_ONLY, Flag
 from forefetch.errors import UsageError
 from forefetch.files import PathLike
 from forefetch.http.strangers import Strangers
-from forefetch.options import CookieOption, SafetyOption, SafetyRules
+from forefetch.options import CookieOption, SafetyOption, SafetyRules, control_share
 from forefetch.service.ports import socket_address
 from forefetch.units import byte_size, is_percentage, seconds
 

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from forefetch.browser.rules.options import RuleOptions
 from forefetch.cache.simulator.sweep import compiling_ahead
 from forefetch.calls import taking
 from forefetch.errors import UsageError
@@ -14,16 +13,15 @@ from forefetch.experiment.beacons import BeaconCollector
 from forefetch.experiment.measuring import measurement_of
 from forefetch.files import begins_with, check_output, replacing
 from forefetch.logs.reading import LogInput, local_inputs
-from forefetch.options import AnalyzeOptions
+from forefetch.options import AnalyzeOptions, RuleOptions
 from forefetch.predict import archive
 from forefetch.predict.model import Model
 from forefetch.predict.model_file import WriteLock, check_replaceable
-from forefetch.report.answer import Answer, answer_to
+from forefetch.report.answer import Answer, Remark, answer_to, remarks_on
 from forefetch.report.commands import MODEL_NAME, Commands
 from forefetch.report.findings import Findings, examine
 from forefetch.report.page import render
 from forefetch.report.redaction import without_addresses
-from forefetch.report.remarks import Remark, remarks_on
 from forefetch.report.trials import LEAST_REQUESTS
 from forefetch.training.engine import no_progress
 from forefetch.training.learning import learn

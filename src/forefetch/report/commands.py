@@ -11,28 +11,21 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
+from forefetch import options
 from forefetch.cache.settings import SimulateOptions
 from forefetch.calls import flags_of
 from forefetch.logs.io.sources import ARCHIVE_NAME, STANDARD_INPUT, is_remote
-from forefetch.options import (
-    AnalyzeOptions,
-    EvaluateOptions,
-    ExportOptions,
-    MeasureOptions,
-    RouteListOptions,
-    SafetyRules,
-)
 from forefetch.proxy.settings import ServeOptions
 from forefetch.report.findings import Findings
 from forefetch.warmer.limits import WarmOptions
 
 MODEL_NAME = "model.ff"
 _OPTIONS = {
-    "analyze": AnalyzeOptions,
-    "evaluate": EvaluateOptions,
-    "export": ExportOptions,
-    "measure": MeasureOptions,
-    "routes": RouteListOptions,
+    "analyze": options.AnalyzeOptions,
+    "evaluate": options.EvaluateOptions,
+    "export": options.ExportOptions,
+    "measure": options.MeasureOptions,
+    "routes": options.RouteListOptions,
     "serve": ServeOptions,
     "simulate": SimulateOptions,
     "warm": WarmOptions,
@@ -58,8 +51,8 @@ class Commands:
         given = {key: value for key, value in self._given.items() if key in defaults and key not in without}
         if self.folder is None and any(given.get(key) for key in _NAMING_URLS):
             return ""
-        options = own | {key: value for key, value in given.items() if key not in own}
-        flags = (word for key, value in options.items() for word in _spelled(key, value, defaults.get(key)))
+        values = own | {key: value for key, value in given.items() if key not in own}
+        flags = (word for key, value in values.items() for word in _spelled(key, value, defaults.get(key)))
         return shlex.join(["forefetch", name, *operands, *flags])
 
     @property
@@ -91,7 +84,7 @@ class Commands:
     @property
     def _given(self) -> dict[str, object]:
         findings = self.findings
-        safety = {option.flag_name: getattr(findings.safety, option.name) for option in flags_of(SafetyRules)}
+        safety = {one.flag_name: getattr(findings.safety, one.name) for one in flags_of(options.SafetyRules)}
         # The deny list may name what is private. It travels in the model, where every command finds it.
         return {"budget": findings.budget, **safety, "deny": (), **findings.options}
 

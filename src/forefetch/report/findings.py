@@ -1,25 +1,146 @@
-"""Everything that is measured on a log, before it is put into words."""
+"""What `analyze` measures on a log, before it is put into words."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import PurePath
 
-from forefetch.browser.rules.options import RuleOptions
+import numpy as np
+
 from forefetch.browser.rules.plan import RulePlan, plan_rules
 from forefetch.errors import ForefetchError
 from forefetch.experiment.result import NO_EXPERIMENT, Measurement
+from forefetch.logs.table import ParsedLog
+from forefetch.options import RuleOptions
 from forefetch.predict.model import Model
 from forefetch.report.figures import counted
 from forefetch.report.listings import Listings, listings_of
-from forefetch.report.overview import Overview, Visits, overview_of, visits_of
+from forefetch.report.redaction import without_addresses
 from forefetch.report.trials import Trials, run_trials
+from forefetch.traffic import funnel as stages
+from forefetch.traffic.access import SIGNED_IN
 from forefetch.traffic.dataset import Traffic
-from forefetch.traffic.funnel import REQUESTS
+from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.training.finishing import judged
 from forefetch.training.learning import TrainingRun
 from forefetch.training.memory import return_freed_memory
 
+LONG_VISIT = 20
+_LEAST_DURATIONS = 30
+_REMOVED = {
+    stages.REQUESTS: "Lines that were skipped",
+    stages.SUCCESSES: "Errors, redirects, and methods other than GET",
+    stages.WITHOUT_OWN: "Requests by forefetch, and for its rule files",
+    stages.WITHOUT_NAMED_BOTS: "Bots that say so",
+    stages.WITHOUT_PREFETCHES: "Prefetches that no click used",
+    stages.PAGE_VIEWS: "Images, styles, scripts and other files",
+    stages.CLICKS: "Page views that began a visit, or were no click",
+}
 _LEAST_REQUESTS = 50
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Totals of the whole log."""
+
+    paths: tuple[str, ...]
+    """The files as they were read, oldest first; for commands."""
+    format: str | None
+    skipped: dict[str, int]
+    funnel: stages.Funnel
+    period: tuple[float, float] | None
+    """The first and last time, in seconds since 1970; a clickstream has none."""
+    sites: tuple[str, ...]
+    notes: tuple[str, ...]
+    shortcuts: tuple[str, ...]
+    """Sentences on where making the model sampled or pruned."""
+    prefetches: PrefetchUse
+    keep_bots: bool
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """Names alone, without their folders."""
+        return tuple(map(_name, self.paths))
+
+    @property
+    def lines(self) -> int:
+        return self.funnel.get(stages.LINES, self.funnel[stages.REQUESTS])
+
+    @property
+    def requests(self) -> int:
+        """Those that count."""
+        return self.funnel[stages.WITHOUT_PREFETCHES]
+
+    @property
+    def page_views(self) -> int:
+        return self.funnel[stages.PAGE_VIEWS]
+
+    @property
+    def clicks(self) -> int:
+        return self.funnel[stages.CLICKS]
+
+    @property
+    def who(self) -> str:
+        """Words to put after a noun, as in "page views by people"; none if bots count too."""
+        return "" if self.keep_bots else " by people"
+
+    def destinations(self) -> list[tuple[str, int]]:
+        """Each line of the log under one heading, down to the clicks."""
+        removed = [
+            (_REMOVED.get(stage, f"Bots: {stage.removeprefix('without ')}"), before - left)
+            for (_, before), (stage, left) in pairwise(self.funnel.items())
+        ]
+        return [*((name, lines) for name, lines in removed if lines), ("Clicks", self.clicks)]
+
+
+@dataclass(frozen=True)
+class Visits:
+    """What the replayed requests show of visits and pages."""
+
+    lengths: tuple[int, ...]
+    """How many visits have 1, 2, 3 ... page views; those longer than `LONG_VISIT` count as that long."""
+    page_seconds: float | None
+    """The median time that the server took for a page, where it is logged."""
+    mean_page_seconds: float | None
+    """The mean, with the slowest 1% counted as no slower than the rest."""
+    signed_in: float
+    """The share of page views that are by visitors who were signed in."""
+
+
+def _overview_of(run: TrainingRun, keep_bots: bool) -> Overview:
+    parsed = run.parsed or ParsedLog()
+    ignored = (f"No request came from {', '.join(map(_name, parsed.ignored))}.",) if parsed.ignored else ()
+    return Overview(
+        paths=tuple(parsed.files),
+        format=parsed.format or None,
+        skipped=parsed.skipped,
+        funnel=run.funnel,
+        period=run.period if run.profile.timed else None,
+        sites=tuple(map(without_addresses, run.profile.sites)),
+        notes=(*map(without_addresses, run.profile.notes()), *ignored),
+        shortcuts=tuple(run.shortcuts()),
+        prefetches=run.prefetch_use,
+        keep_bots=keep_bots,
+    )
+
+
+def _name(file: str) -> str:
+    """A file's name without its folder, which may name a person, or its query, which may be a credential."""
+    return without_addresses(PurePath(file.partition("?")[0]).name)
+
+
+def _visits_of(traffic: Traffic) -> Visits:
+    views = traffic.requests.select("view", "visit", "duration", "access").filter("view")
+    pages = np.bincount(views["visit"].to_numpy())
+    durations = views["duration"].filter(views["duration"].is_finite()).to_numpy()
+    timed = len(durations) >= _LEAST_DURATIONS
+    return Visits(
+        lengths=tuple(np.bincount(np.minimum(pages, LONG_VISIT))[1:].tolist()),
+        page_seconds=float(np.median(durations)) if timed else None,
+        mean_page_seconds=float(durations.clip(0, np.quantile(durations, 0.99)).mean()) if timed else None,
+        signed_in=int(np.count_nonzero(views["access"].to_numpy() & SIGNED_IN)) / max(views.height, 1),
+    )
 
 
 @dataclass(frozen=True)
@@ -69,9 +190,9 @@ def examine(
 
     Doing both `at_once` takes less time and more memory.
     """
-    if run.funnel[REQUESTS] < _LEAST_REQUESTS:
+    if run.funnel[stages.REQUESTS] < _LEAST_REQUESTS:
         raise ForefetchError(
-            f"The log is too short: it holds {counted(run.funnel[REQUESTS], 'request')}, "
+            f"The log is too short: it holds {counted(run.funnel[stages.REQUESTS], 'request')}, "
             f"and an analysis takes at least {_LEAST_REQUESTS}."
         )
 
@@ -90,13 +211,13 @@ def examine(
     model, plan, listings = planning.result()
     return_freed_memory()
     return Findings(
-        log=overview_of(run, latest.keep_bots),
+        log=_overview_of(run, latest.keep_bots),
         # The model gets the very network that was tried.
         model=replace(model, object_weights=trials.weights),
         plan=plan,
         budget=rules.budget,
         safety=safety,
-        visits=visits_of(latest),
+        visits=_visits_of(latest),
         trials=trials,
         listings=listings,
     )

@@ -32,9 +32,8 @@ def lookup_of(site: JudgedSite, plan: RulePlan, names: RouteNames, urls: pl.Seri
     `urls` are those `urls_to_look_up` that the report may name whole.
     """
     exported = {route.parts: route for route in plan.routes if names.is_whole(route.pattern)}
-    others = sorted(
-        (route for route in site.routes if route.reason and names.is_whole(route.pattern)), key=_busiest
-    )
+    others = [route for route in site.routes if route.reason and names.is_whole(route.pattern)]
+    others.sort(key=lambda route: (-route.requests, route.pattern))
     routes = sorted([*exported.values(), *others[:_MOST_EXCLUDED_ROUTES]], key=_precedence)
     eager_on = defaultdict(list)
     for page, links in plan.eager.items():
@@ -43,6 +42,7 @@ def lookup_of(site: JudgedSite, plan: RulePlan, names: RouteNames, urls: pl.Seri
     patterns = (
         names.shown(site.routes[route].pattern) if route >= 0 else None for route in site.route_of(urls)
     )
+    reasons = site.known("link").gather(site.facts.rows_of(urls))
     immediate = plan.rules.filter(pl.all_horizontal(pl.col("page", "url").is_in(urls.implode())))
     return {
         "routes": [
@@ -58,13 +58,7 @@ def lookup_of(site: JudgedSite, plan: RulePlan, names: RouteNames, urls: pl.Seri
         "withheld": len(plan.routes) - len(exported),
         "exclusions": [_without(names.withheld, exclusion_pattern(each)) for each in plan.exclusions],
         "immediate": immediate.select("page", "url", pl.col("probability").round(3)).rows(),
-        "known": dict(
-            zip(
-                urls,
-                zip(patterns, site.known("link").gather(site.facts.rows_of(urls)), strict=True),
-                strict=True,
-            )
-        ),
+        "known": dict(zip(urls, zip(patterns, reasons, strict=True), strict=True)),
         "noRoute": REASON_TEXTS[int(Reason.NO_ROUTE)],
         "resembles": REASON_TEXTS[int(Reason.RESEMBLES)],
         "tracking": TRACKING_NAMES,
@@ -82,10 +76,6 @@ def _without(words: set[str], pattern: UrlPattern) -> UrlPattern:
     for word in (escaped(word) for word in words if len(word) >= _TELLING_LENGTH):
         pattern = {name: text.replace(word, HIDDEN) for name, text in pattern.items()}
     return pattern
-
-
-def _busiest(route: Route) -> tuple[float, str]:
-    return -route.requests, route.pattern
 
 
 def _precedence(route: Route) -> tuple[bool, list[int]]:

@@ -4,19 +4,18 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from forefetch.browser.rules.options import RuleOptions
 from forefetch.cache.simulator.sweep import compiling_ahead
 from forefetch.calls import checked
 from forefetch.experiment.measuring import measure
 from forefetch.files import begins_with, check_output, replacing
+from forefetch.options import RuleOptions
 from forefetch.predict.model import Model
 from forefetch.predict.route_listing import routes
 from forefetch.report.analysis import Analysis, check_folder, publish
 from forefetch.report.findings import examine
-from forefetch.sample.experiment import EXPERIMENT_NAME, experiment_lines
 from forefetch.sample.responses import write_lines
 from forefetch.sample.shop import pages
-from forefetch.sample.visits import write_log
+from forefetch.sample.visits import EXPERIMENT_NAME, experiment_lines, write_log
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.training.learning import learn
 from forefetch.training.settings import TrainSettings

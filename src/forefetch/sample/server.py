@@ -19,11 +19,10 @@ from forefetch.browser.published import HOVER_PATH, PERSONAL_PATH, TIMING_PATH, 
 from forefetch.browser.rules import documents
 from forefetch.experiment.measuring import measure
 from forefetch.report.analysis import REPORT_NAME, Analysis
-from forefetch.report.tables import METRIC_HEADINGS, metric_rows
+from forefetch.report.figures import METRIC_HEADINGS, metric_rows
 from forefetch.sample import shop
-from forefetch.sample.experiment import CONTROL, DAYS, EXPERIMENT_NAME, FIRST_DAY, ORIGIN_SECONDS
 from forefetch.sample.responses import DAY, TEMPLATES, ShopRequest, line_of, respond
-from forefetch.sample.visits import BROWSERS
+from forefetch.sample.visits import BROWSERS, CONTROL, DAYS, EXPERIMENT_NAME, FIRST_DAY, ORIGIN_SECONDS
 from forefetch.service.ports import bound, url_of
 
 _VIEWER = "198.19.3.1"

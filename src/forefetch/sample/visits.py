@@ -1,10 +1,15 @@
-"""The imaginary shop's traffic: people, some with habits or an account, and bots, some in disguise."""
+"""The imaginary shop's traffic: people, bots, and an experiment in which half of the people have rules."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
+from urllib.parse import urlencode
 
+import numpy as np
+
+from forefetch.browser.published import TIMING_PATH
+from forefetch.browser.rules.hovering import HOVER_SECONDS, HOVER_SPREAD, MODERATE, PRESS_SECONDS
 from forefetch.sample.responses import DAY, ShopRequest, line_of, respond, write_lines
 from forefetch.sample.shop import FEED, HOST, LOGIN, LOGOUT, pages
 
@@ -19,6 +24,13 @@ BROWSERS = (
 )
 _CRAWLER = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
 _SEARCH = "https://www.google.com/"
+EXPERIMENT_NAME = "generated-experiment.log"
+CONTROL = 0.5
+ORIGIN_SECONDS = 0.3
+FIRST_DAY, DAYS = 14, 7
+
+_EXPERIMENT_PEOPLE = 600
+_WASTED_HOVERS = float(MODERATE.waste(np.zeros(())))
 
 
 @dataclass
@@ -72,7 +84,7 @@ class Person:
         return "" if link == LOGIN and self.signed_in else link
 
 
-def new_person(number: int, random: Random) -> Person:
+def _new_person(number: int, random: Random) -> Person:
     # The range set aside for benchmarks: these are nobody's addresses.
     return Person(f"198.18.{number // 250 % 256}.{number % 250 + 1}", random.choice(BROWSERS), random)
 
@@ -89,7 +101,7 @@ def log_lines(*, seed: int = 0, people: int = 2000, days: int = 14) -> list[str]
     random = Random(seed)
     requests = list(_bots(random, days))
     for number in range(people):
-        requests += (_regular if number % 20 == 0 else _occasional)(new_person(number, random), days)
+        requests += (_regular if number % 20 == 0 else _occasional)(_new_person(number, random), days)
     return [line_of(request) for request in sorted(requests)]
 
 
@@ -142,3 +154,37 @@ def _bots(random: Random, days: int) -> Iterator[ShopRequest]:
 
 def _absolute(target: str) -> str:
     return f"https://{HOST}{target}"
+
+
+def experiment_lines(next_pages: dict[str, list[str]], on_hover: set[str]) -> list[str]:
+    """The next week's log, given each page's immediate rules and the pages that are fetched on hover."""
+    random = Random(1)
+    people = (_new_person(number, random) for number in range(_EXPERIMENT_PEOPLE))
+    visits = (_experiment_visit(person, random.random() < CONTROL, next_pages, on_hover) for person in people)
+    return [line_of(request) for request in sorted(request for visit in visits for request in visit)]
+
+
+def _experiment_visit(
+    person: Person, in_control: bool, next_pages: dict[str, list[str]], on_hover: set[str]
+) -> Iterator[ShopRequest]:
+    random = person.random
+    time, network = (FIRST_DAY + random.uniform(0, DAYS)) * DAY, random.lognormvariate(-2.8, 0.6)
+    path, lead, fetched = person.entrance(time)[0].partition("?")[0], 0.0, False
+    while path in pages() and not pages()[path].needs_sign_in:
+        request = ShopRequest(time, person.client, person.agent, path)
+        if not fetched:
+            yield request._replace(is_prefetch=lead > 0)
+        first_byte = max(ORIGIN_SECONDS + network * random.lognormvariate(0, 0.3) - lead, 0.005)
+        paint = first_byte + 0.1 + 2 * network * random.lognormvariate(0, 0.3)
+        timings = {"ttfb": round(first_byte * 1000), "lcp": round(paint * 1000), "prefetched": int(lead > 0)}
+        query = {"group": "control" if in_control else "rules", **timings, "share": CONTROL, "url": path}
+        yield request._replace(time=time + 2, target=f"{TIMING_PATH}?{urlencode(query)}")
+        at_once = [] if in_control else next_pages.get(path, [])
+        hoverable = [] if in_control else [link for link in pages()[path].links if link in on_hover]
+        skimmed = random.sample(hoverable, int(bool(hoverable) and random.random() < _WASTED_HOVERS))
+        early = dict.fromkeys(at_once + skimmed)
+        yield from (request._replace(target=link, is_prefetch=True) for link in early)
+        path, pause = person.next_link(path, time), person.pause()
+        time, fetched = time + pause, path in early
+        hover = HOVER_SECONDS * random.lognormvariate(0, HOVER_SPREAD)
+        lead = pause if fetched else max(hover - MODERATE.delay, PRESS_SECONDS) * (path in hoverable)

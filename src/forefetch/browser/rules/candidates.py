@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from forefetch.browser.rules.options import RuleOptions
 from forefetch.mining import address_sketch
 from forefetch.mining.clicks import ClickCounts
 from forefetch.mining.page_views import ANY_ASSET
+from forefetch.options import RuleOptions
 from forefetch.traffic.facts import requests
 from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.settings import Purpose, Reason

@@ -5,6 +5,7 @@ marks its link as nofollow, and could not be switched off for a control group.
 """
 
 import json
+import logging
 import re
 from collections.abc import Sequence
 from importlib.resources import files
@@ -21,7 +22,9 @@ from forefetch.browser.rules.patterns import (
     route_regex,
     url_pattern,
 )
-from forefetch.browser.rules.plan import RulePlan
+from forefetch.browser.rules.plan import RulePlan, plan_rules
+from forefetch.options import RuleOptions, SafetyRules, control_share
+from forefetch.predict.site import Site
 from forefetch.traffic.encoding.keys import stable_key
 from forefetch.traffic.routes.patterns import Route
 from forefetch.traffic.urls import TRACKING_NAMES
@@ -121,3 +124,12 @@ def _document(prefetch: list[Rule], **others: object) -> str:
 
 def _compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
+
+
+def rules_to_serve(model: Site, control: str | float, safety: SafetyRules) -> PublishedRules:
+    """The rules for a proxy to serve: what `export` would write with its default budget."""
+    options = RuleOptions(control=control_share(control))
+    plan = plan_rules(model.clicks, model.judged(safety), options)
+    if plan.refusal:
+        logging.getLogger("forefetch").warning("No immediate browser rules. %s", plan.refusal)
+    return publish(plan)

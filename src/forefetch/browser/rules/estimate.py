@@ -9,8 +9,14 @@ import polars as pl
 
 from forefetch.browser.rules import hovering
 from forefetch.browser.rules.hovering import MODERATE, Floats
-from forefetch.browser.rules.replay import THRESHOLDS, RuleReplay, ratio_interval
-from forefetch.browser.rules.tiers import NO_LEVEL, Selection, TierReplay
+from forefetch.browser.rules.replay import (
+    NO_LEVEL,
+    THRESHOLDS,
+    RuleReplay,
+    Selection,
+    TierReplay,
+    ratio_interval,
+)
 from forefetch.mining.address_sketch import GROUPS, linear_count
 from forefetch.mining.page_views import Timing, shown_pages
 
@@ -66,12 +72,11 @@ def estimate(tuning: TierReplay, held_out: RuleReplay, views: pl.DataFrame, budg
         if level != NO_LEVEL and held_out.rules[level]
     }
     clicks = views.filter(pl.col("timing") != Timing.NO_CLICK)
+    addresses = clicks.select(linear_count(pl.col("group").n_unique(), GROUPS)).item()
     return Estimate(
         views=shown_pages(views).height,
         clicks=clicks.height,
-        people=min(
-            clicks.height, round(clicks.select(linear_count(pl.col("group").n_unique(), GROUPS)).item())
-        ),
+        people=min(clicks.height, round(addresses)),
         chosen=points.get(budget),
         curve=tuple(points.values()),
     )
@@ -108,16 +113,8 @@ def choices(held_out: TierReplay, selection: Selection, early: float, views: int
 
 def _point(replay: RuleReplay, budget: float, level: int) -> Point:
     clicks = max(float(replay.clicks.sum()), 1)
-    instant, fetches, wasted_bytes, surely, possibly = (
-        float(table[:, level].sum())
-        for table in (
-            replay.instant,
-            replay.fetches,
-            replay.wasted_bytes,
-            replay.surely_instant,
-            replay.possibly_instant,
-        )
-    )
+    tables = (replay.instant, replay.fetches, replay.wasted_bytes, replay.surely, replay.possibly)
+    instant, fetches, wasted_bytes, surely, possibly = (float(table[:, level].sum()) for table in tables)
     wasted = max(fetches - instant, 0)
     low, high = replay.instant_intervals[:, level].tolist()
     least, most = (end if math.isfinite(end) else None for end in replay.waste_intervals[:, level].tolist())

@@ -9,9 +9,9 @@ import polars as pl
 
 from forefetch.browser.rules import hovering
 from forefetch.browser.rules.hovering import EAGER, MODERATE
-from forefetch.browser.rules.options import RuleOptions
 from forefetch.mining import address_sketch
 from forefetch.mining.clicks import ClickCounts
+from forefetch.options import RuleOptions
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.routes.patterns import Route, example_of
 

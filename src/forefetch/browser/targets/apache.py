@@ -12,8 +12,8 @@ duration_us=%D type=\"%{{Content-Type}}o\" xff=\"%{{X-Forwarded-For}}i\"" forefe
 
 <IfModule proxy_module>
     ProxyPass "{site_folder}" "!"
-    ProxyPass "{beacon}" "!"
-    ProxyPass "{timing}" "!"
+    ProxyPass "{used_path}" "!"
+    ProxyPass "{timing_path}" "!"
 </IfModule>
 
 # Only strangers fetch early: those with no credentials, and no cookies but harmless ones.
@@ -41,13 +41,13 @@ Alias "{site_folder}" "{folder}{site_folder}"
     Require all granted
     Header set Cache-Control "{script_cache_control}"
 </Directory>
-Redirect 204 "{beacon}"
-Redirect 204 "{timing}"
-<LocationMatch "^(?:{beacon}|{timing})$">
+Redirect 204 "{used_path}"
+Redirect 204 "{timing_path}"
+<LocationMatch "^(?:{used_path}|{timing_path})$">
     Header always set Cache-Control no-store
 </LocationMatch>
 
-Header always add Clear-Site-Data '{drop}' "expr=%{{THE_REQUEST}} !~ m#^(GET|HEAD|OPTIONS) #"
+Header always add Clear-Site-Data '{drop_prefetches}' "expr=%{{THE_REQUEST}} !~ m#^(GET|HEAD|OPTIONS) #"
 Header setifempty No-Vary-Search '{no_vary_search}' "expr={is_page}"
 
 # The request line is the one place where Apache keeps the target as it was sent.

@@ -16,7 +16,7 @@ map {{http.request.orig_uri}} {{forefetch_page}} {{
 @forefetch_navigation header Accept *text/html*
 header @forefetch_navigation ?No-Vary-Search `{no_vary_search}`
 @forefetch_write not method GET HEAD OPTIONS
-header @forefetch_write +Clear-Site-Data `{drop}`
+header @forefetch_write +Clear-Site-Data `{drop_prefetches}`
 
 # Only strangers fetch early: those with no credentials, and no cookies but harmless ones.
 map {{http.request.header.Cookie}} {{forefetch_cookies}} {{
@@ -62,7 +62,7 @@ handle @forefetch_script {{
 		file_server
 	}}
 }}
-@forefetch_beacon vars {{http.request.orig_uri.path}} {beacon} {timing}
+@forefetch_beacon vars {{http.request.orig_uri.path}} {used_path} {timing_path}
 handle @forefetch_beacon {{
 	header Cache-Control no-store
 	respond 204

@@ -7,11 +7,11 @@ from string import ascii_lowercase
 
 from forefetch.browser import published
 from forefetch.browser.rules import documents
-from forefetch.browser.rules.options import RuleOptions
 from forefetch.browser.rules.plan import RulePlan
 from forefetch.browser.targets import target
 from forefetch.browser.targets.target import Bundle, Place, Target
 from forefetch.errors import ForefetchError
+from forefetch.options import RuleOptions
 from forefetch.traffic.routes.patterns import Route
 
 _FILE = "_headers"

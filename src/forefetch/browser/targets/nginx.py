@@ -41,7 +41,7 @@ map "$upstream_http_no_vary_search {site}_page" {site}_same_page {{
     default "";
 }}
 map "{site}_on $request_method" {site}_drop {{
-    "~^on (?!(?:GET|HEAD|OPTIONS)$)" '{drop}';
+    "~^on (?!(?:GET|HEAD|OPTIONS)$)" '{drop_prefetches}';
     default "";
 }}
 
@@ -92,11 +92,11 @@ location = {beacon_script} {{
     expires off;
     add_header Cache-Control "{script_cache_control}";
 }}
-location = {beacon} {{
+location = {used_path} {{
     add_header Cache-Control no-store;
     return 204;
 }}
-location = {timing} {{
+location = {timing_path} {{
     add_header Cache-Control no-store;
     return 204;
 }}

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from forefetch.browser import published
 from forefetch.browser.rules import documents
-from forefetch.browser.rules.options import RuleOptions
 from forefetch.browser.rules.plan import RulePlan
 from forefetch.browser.targets import target
 from forefetch.browser.targets.target import Bundle, Place, Target
+from forefetch.options import RuleOptions
 
 _LOADER = f"{published.FOLDER}forefetch.js"
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from forefetch.browser import published
 from forefetch.browser.published import PublishedRules
-from forefetch.browser.rules.options import RuleOptions
 from forefetch.browser.rules.patterns import url_regex
 from forefetch.browser.rules.plan import RulePlan
 from forefetch.browser.writing import NOTICE
 from forefetch.errors import UsageError
 from forefetch.http.strangers import Strangers
+from forefetch.options import RuleOptions
 
 _BEACON_TAG = f'<script src="{published.BEACON_SCRIPT}" async></script>'
 # A server cannot search a request for header names as `Strangers` does. These are the usual ones among those
@@ -87,28 +87,14 @@ def last_steps(plan: RulePlan) -> list[str]:
 
 
 def config_values(rules: PublishedRules, place: Place) -> dict[str, str]:
-    """What every server's configuration is filled in with."""
-    return {
-        "notice": NOTICE,
+    """What every server's configuration is filled in with: the constants of `published`, and these."""
+    constants = {name.lower(): value for name, value in vars(published).items() if name.isupper()}
+    own = {
         "folder": _config_path(place),
         "cookies": place.strangers.cookie_pattern,
         "untracked": rules.untracked,
-        "site_folder": published.FOLDER,
-        "rules_folder": published.RULES_FOLDER,
-        "hover_path": published.HOVER_PATH,
-        "personal_path": published.PERSONAL_PATH,
-        "rules_type": published.RULES_TYPE,
-        "rules_cache_control": published.RULES_CACHE_CONTROL,
-        "rules_vary": published.RULES_VARY,
-        "beacon_script": published.BEACON_SCRIPT,
-        "script_cache_control": published.SCRIPT_CACHE_CONTROL,
-        "beacon": published.USED_PATH,
-        "timing": published.TIMING_PATH,
-        "tag": published.TAG,
-        "refused": str(published.REFUSED),
-        "drop": published.DROP_PREFETCHES,
-        "no_vary_search": published.NO_VARY_SEARCH,
     }
+    return constants | own | {"notice": NOTICE, "site_folder": published.FOLDER}
 
 
 def _config_path(place: Place) -> str:

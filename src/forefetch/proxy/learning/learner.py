@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from forefetch.browser.published import PublishedRules
-from forefetch.browser.serving import rules_to_serve
+from forefetch.browser.rules.documents import rules_to_serve
 from forefetch.cache.core.runner import guesses_wanted
 from forefetch.cache.policies.registry import policy_named
 from forefetch.errors import ForefetchError
