@@ -70,6 +70,7 @@ def test_real_logs_count_the_same_in_partitions_with_bots_told_by_behaviour(name
 def test_a_small_log_never_touches_the_disk(log, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", "/no/such/folder")
     assert counted(log).requests
+    monkeypatch.setattr("forefetch.training.local.size_of", lambda table: 1000 * table.height)
     with pytest.raises(forefetch.ForefetchError, match=r"/no/such/folder.*TMPDIR"):
         counted(log, memory="1MB")
 

@@ -27,9 +27,6 @@ from forefetch.traffic.safety.response_rules import (
 from forefetch.traffic.safety.settings import Purpose, SafetyRules
 from forefetch.traffic.safety.site_context import SiteContext
 
-_SAID = pl.Schema({"question": pl.UInt64, "allowed": pl.Boolean, "size": pl.Int64})
-_MOST_SAID = 200_000
-
 
 class PointInTimeFilter:
     """Says whether a URL could have been fetched ahead just after a given request.
@@ -128,19 +125,13 @@ class _Past:
         self._judges = judges
         self.records, self.noted, self._seen = np.zeros(urls.height, RECORD), 0, seen
         self.context = SiteContext(rules, purpose, lambda: UrlFacts.of(urls, self.records), urls.__getitem__)
-        self._said, self._said_until = _SAID.to_frame(), 0
 
     def unseen(self, urls: pl.Series, records: Records) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
-        """As `SiteContext.unseen`. A guess comes many times, so each judge is asked about it once."""
-        if self._said_until != self.context.due or len(self._said) > _MOST_SAID:
-            self._said, self._said_until = _SAID.to_frame(), self.context.due
-        asked = pl.DataFrame(records).with_columns(url=urls).hash_rows().to_frame("question")
-        new = asked.with_row_index().unique("question").join(self._said, on="question", how="anti")
-        if len(rows := new["index"].to_numpy()):
-            answers = new["question"].to_numpy(), *self.context.unseen(urls.gather(rows), records[rows])
-            self._said = pl.concat([self._said, pl.DataFrame(answers, _SAID, orient="col")])
-        said = asked.join(self._said, on="question", how="left", maintain_order="left")
-        return said["allowed"].to_numpy(), said["size"].to_numpy()
+        """As `SiteContext.unseen`. A guess comes many times, and is judged once."""
+        questions = pl.DataFrame(records).with_columns(url=urls).hash_rows().to_numpy()
+        _, first, inverse = np.unique(questions, return_index=True, return_inverse=True)
+        allowed, sizes = self.context.unseen(urls.gather(first), records[first])
+        return allowed[inverse], sizes[inverse]
 
     def runs(self, after: NDArray[np.int64]) -> Iterator[slice]:
         """The runs of these places in time that share one judge, which is ready when each is given."""
