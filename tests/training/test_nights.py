@@ -265,6 +265,30 @@ def test_a_page_or_two_in_common_do_not_make_another_site_the_same(nights, logs_
     assert "/pricing" not in nights.plan().pages
 
 
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize("host", ["shop.example", "other.example"])
+def test_choosing_a_site_leaves_none_of_the_others_routes(tmp_path, first, host):
+    nights = Nights(tmp_path, max_age="30d")
+    other = replace(OTHER, links=OTHER.links | {"/threads": {"/contact": 0.9}})
+    if not first:
+        nights.add(Site().night(0))
+    nights.add(Site().night(nights.day), other.night(nights.day, people=60))
+    nights.add(Site().night(nights.day), other.night(nights.day), host=host)
+    fresh = Nights(tmp_path)
+    fresh.model = counted(nights.logs[-1], **QUICK, host=host).model
+    assert set(nights.plan().hover) == set(fresh.plan().hover) != set()
+
+
+@pytest.mark.parametrize("logs_host", [False, True])
+def test_a_site_gains_or_loses_its_www_only_after_many_visits_in_a_row(nights, logs_host):
+    bare, www = (Site(host=host, logs_host=logs_host) for host in ("shop.example", "www.shop.example"))
+    names = []
+    for site, people in [(bare, 150), (www, 5), (bare, 5), (www, 60), (bare, 5), (www, 80), (www, 80)]:
+        nights.add(site.night(nights.day, people))
+        names += nights.model.history.profile.sites
+    assert names == [bare.host] * 6 + [www.host]
+
+
 def test_choosing_a_site_also_removes_a_second_one_too_small_to_block_exports(nights):
     nights.add(Site().night(0, people=3000))
     nights.add(Site().night(1), OTHER.night(1, people=20))

@@ -9,22 +9,29 @@ import polars as pl
 
 from forefetch.predict.model import Model
 from forefetch.traffic.encoding.keys import stable_keys
-from forefetch.traffic.facts import UrlFacts
+from forefetch.traffic.facts import UrlFacts, shows_harm
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.safety.response_rules import SETS
+from forefetch.traffic.safety.vocabulary import COMMON_PAGES
 from forefetch.traffic.sites import with_twins
 
 _URL = pl.col("url")
+_COMMON_PATH = rf"^(?:/(?:{COMMON_PAGES}))+/?$"
 
 
-def with_profile(model: Model, profile: SiteProfile, moved: bool = False, logs_host: bool = True) -> Model:
-    """The model under a new profile, in which its site may only have `moved` to another host."""
-    old = model.history.profile
+def with_profile(
+    model: Model, profile: SiteProfile, moved: bool = False, logs_host: bool = True, chosen: bool = False
+) -> Model:
+    """The model under a new profile. Its site may have `moved` to another host, or have been `chosen`."""
+    old, alone_until = model.history.profile, model.history.alone_until
+    has_guest = "sites" in model.history.doubts and set(old.own_hosts) - set(with_twins({*old.sites}))
+    if chosen and has_guest and not old.mixed:  # a second site, too small to count, has passed for this one
+        model = without_audiences(model, alone_until)
     same = not (old.sites and profile.sites) or old.sites[0] in with_twins({profile.sites[0]}) or moved
     if not same and not old.mixed and logs_host:
         model = _renamed(model, pl.when(_URL.str.starts_with("/")).then(f"http://{old.sites[0]}" + _URL))
     elif not (old.absolute_urls or profile.mixed) and (old.mixed or not same):
-        model = without_audiences(model, model.history.alone_until if same else 0)
+        model = without_audiences(model, alone_until if same else 0, another_site=not same)
     if not profile.absolute_urls and logs_host and (old.absolute_urls or moved or not same):
         parts = _URL.str.extract_groups("^http://([^/]*)(/.*)$").struct
         model = _renamed(model, pl.when(parts[0].is_in(profile.own_hosts)).then(parts[1]))
@@ -65,13 +72,16 @@ def _renamed(model: Model, name: pl.Expr) -> Model:
     return replace(model, facts=facts, clicks=model.clicks.with_keys(*keys))
 
 
-def without_audiences(model: Model, since: float) -> Model:
+def without_audiences(model: Model, since: float, another_site: bool = False) -> Model:
     """The model with the URLs that are newer than `since` unfit to be named until they are visited again.
 
-    In a log with no host field, any of them may be another site's.
+    In a log with no host field, any of them may be another site's. A path such as /about needs no audience
+    to be a route, so it loses its last visit too; and so do all, if the model goes to `another_site`.
     """
+    older = pl.col("first_seen") <= since
+    is_current = older | shows_harm() | ~(_URL.str.contains(_COMMON_PATH) | another_site)
     frame, tail = (
-        table.with_columns(pl.col(*SETS, "last_public") * (pl.col("first_seen") <= since))
+        table.with_columns(pl.col(*SETS, "last_public") * older, pl.col("last_seen") * is_current)
         for table in (model.facts.frame, model.facts.tail)
     )
     crawls = model.facts.crawls.with_columns(pl.when(pl.col("last_public") <= since).then(_URL))

@@ -49,6 +49,7 @@ class ProfileRevision:
         self.moved = False
         """Whether the profile has the same site under another host."""
         decided = self._decisions() | self._sites()
+        decided["sites"] = self._named(decided.get("sites", old.sites))
         if decided["shared_addresses"]:  # one bot would condemn everyone who has its agent
             decided |= {"bot_signs": (), "prefetch_signs": ()}
         self.profile = replace(old, asset_shapes=self._asset_shapes(), **decided)
@@ -111,9 +112,19 @@ class ProfileRevision:
         # Only referrers show another site, so nothing keeps its URLs apart.
         others = self._requests * (new.other_share if stays or moves else 1)
         mixes = self._yields("sites", others, SITE_SHARE * (self._earlier + self._requests))
-        sites = new.sites if stays or moves else (*old.sites, *new.sites)
+        twins = with_twins({*old.sites})
+        sites = (
+            new.sites if stays or moves else (*old.sites, *(site for site in new.sites if site not in twins))
+        )
         self.moved = moves and mixes
-        return {"own_hosts": hosts, "sites": tuple(dict.fromkeys(sites)) if mixes else old.sites}
+        return {"own_hosts": hosts, "sites": sites if mixes else old.sites}
+
+    def _named(self, sites: tuple[str, ...]) -> tuple[str, ...]:
+        """The sites with or without www as before, until enough visits in a row have preferred the other."""
+        before = {twin: site for site in self._old.sites for twin in with_twins({site})}
+        as_before = tuple(dict.fromkeys(before.get(site, site) for site in sites))
+        evidence = None if as_before == sites else self._visits
+        return sites if self._yields("www", evidence, _TELLING_VISITS) else as_before
 
     def _others_have_gone(self, stays: bool) -> bool:
         """Whether a model of several sites becomes one of the latest site, which `stays` its busiest."""
