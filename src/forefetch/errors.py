@@ -7,3 +7,15 @@ class ForefetchError(Exception):
 
 class UsageError(ForefetchError, ValueError):
     """The call itself is wrong. The command line exits with status 2."""
+
+
+class NotALogError(ForefetchError):
+    """The file is not an access log. In a folder of logs, that is no reason to stop."""
+
+
+class EmptyLogError(NotALogError):
+    """The file holds no requests, like a log that has just been rotated."""
+
+
+class DamagedLogError(ForefetchError):
+    """The file cannot be read, or not to its end. An update goes on with the other files."""

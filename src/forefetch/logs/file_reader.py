@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from forefetch.errors import DamagedLogError
 from forefetch.logs.filters import SiteChooser, drop, filtered
 from forefetch.logs.formats import parquet
 from forefetch.logs.formats.w3c import DIRECTIVE
@@ -16,14 +17,13 @@ from forefetch.logs.io.background import ahead
 from forefetch.logs.io.bookmarks import Bookmark, Bookmarks
 from forefetch.logs.io.chunks import is_json_document, one_record_a_line
 from forefetch.logs.io.overlaps import Overlaps
-from forefetch.logs.io.sources import LogFile, OpenLog, is_remote, open_log
+from forefetch.logs.io.sources import LogFile, OpenLog, check_container, is_remote, open_log
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.detection import Layout
 from forefetch.logs.parsing.diagnosis import diagnose
 from forefetch.logs.parsing.field_typer import FieldTyper
 from forefetch.logs.parsing.frames import LINE, NUMBER
 from forefetch.logs.parsing.parser import NO_ROWS, LogParser, usable_rows
-from forefetch.logs.parsing.refusals import DamagedLogError, check_container
 from forefetch.logs.table import SCHEMA, ParsedLog, Skip
 
 _START_BYTES, _MOST_WHOLE_BYTES = 2**16, 2**22

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from forefetch.calls import taking
-from forefetch.errors import ForefetchError, UsageError
+from forefetch.errors import DamagedLogError, EmptyLogError, ForefetchError, NotALogError, UsageError
 from forefetch.logs.file_reader import FileReader
 from forefetch.logs.filters import filtered_table
 from forefetch.logs.formats.parquet import table_fields
@@ -22,7 +22,6 @@ from forefetch.logs.options import ReadOptions, read_options
 from forefetch.logs.ordering import Glance, in_time_order, reader_groups
 from forefetch.logs.parsing.field_names import TIME_ROLES, role_of
 from forefetch.logs.parsing.field_typer import FieldTyper
-from forefetch.logs.parsing.refusals import DamagedLogError, EmptyLogError, NotALogError
 from forefetch.logs.table import SCHEMA, UNREADABLE, ParsedLog
 from forefetch.options import ParseOptions, ReadingWithProgress
 

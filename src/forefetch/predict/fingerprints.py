@@ -77,7 +77,7 @@ class Fingerprints:
         return type(self)(self.requests.filter((pl.col("length") > 0) == wanted), self.periods)
 
     def known(self, requests: RequestKeys) -> Mask:
-        """Which of these requests, in a log's order, were counted. A fingerprint matches at most one."""
+        """Which of these requests, given in a log's order, were counted. Each fingerprint is used once."""
         known = np.zeros(len(requests.second), np.bool_)
         sampled, found = self._look_up(requests)
         if not found.any():
@@ -127,7 +127,7 @@ class Fingerprints:
         return np.maximum(after - 1, 0)
 
     def _thinned(self) -> Self:
-        """Half of the room goes to the newest periods, and the other half to all in equal parts."""
+        """Sample down to `MOST_KEPT`: half of it for the newest periods, and half shared equally by all."""
         level = self.periods["level"].to_numpy()
         if self.requests.height <= MOST_KEPT and len(level) <= _MOST_PERIODS and not level.any():
             return self

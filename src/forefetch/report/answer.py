@@ -89,6 +89,7 @@ def _estimated(findings: Findings, rules: Step) -> Answer:
     plan = findings.plan
     nothing, plain, ours = plan.estimate.choices
     saved, requests = milliseconds(ours.saved_ms), percent(ours.extra_requests)
+    routes = counted(len(plan.routes), "route")
     rival = "as much" if saved == milliseconds(plain.saved_ms) else milliseconds(plain.saved_ms)
     unlogged = f" and, as the log has no page times, {duration(UNLOGGED_PAGE_SECONDS)} for a page"
     # Without the reason, the plain rule would seem the better choice.
@@ -105,9 +106,7 @@ def _estimated(findings: Findings, rules: Step) -> Answer:
         rules.command,
         (
             Figure(saved, "less waiting per click", f"likely {saved_interval(ours)}"),
-            Figure(
-                percent(ours.covered), "of clicks are covered", f"by {counted(len(plan.routes), 'route')}"
-            ),
+            Figure(percent(ours.covered), "of clicks are covered", f"by {routes}"),
             Figure(requests, "more page requests", f"{percent(plain.extra_requests)} with the plain rule"),
         ),
     )
@@ -214,12 +213,9 @@ def _no_times(findings: Findings, commands: Commands) -> Answer:
         accuracy = (
             f" The next page is the first guess {first} of the time, and among the first three {three}."
         )
+        by = f"by {'the best predictor, ' * findings.trials.full}{best['name']}"
         figures = (
-            Figure(
-                first,
-                "of next pages are the first guess",
-                f"by {'the best predictor, ' * findings.trials.full}{best['name']}",
-            ),
+            Figure(first, "of next pages are the first guess", by),
             Figure(three, "are among the first three", f"of {count(evaluation.scored)} held-out requests"),
         )
     return Answer(
@@ -260,20 +256,13 @@ def _deployed(findings: Findings) -> Remark | None:
     if not use.marked:
         return None
     at_least, at_most = ("", "") if use.used_by_beacon else ("at least ", "at most ")
-    rate = (
-        f"That is {use.wasted / use.used:.1f} wasted fetches per instant click, and"
-        if use.used
-        else "That is"
-    )
-    source = (
-        "The beacon reported the use."
-        if use.used_by_beacon
-        else "Without the beacon, a use shows only in the referrer of a later request."
-    )
+    rate = f"{use.wasted / use.used:.1f} wasted fetches per instant click, and " if use.used else ""
+    without_beacon = "Without the beacon, a use shows only in the referrer of a later request."
+    source = "The beacon reported the use." if use.used_by_beacon else without_beacon
     return Remark(
         f"Of {count(use.fetched)} prefetches in this log, {at_least}{count(use.used)} were used "
         f"and {at_most}{count(use.wasted)} wasted.",
-        f"{rate} {size(use.wasted_bytes)} of waste. {source}",
+        f"That is {rate}{size(use.wasted_bytes)} of waste. {source}",
     )
 
 

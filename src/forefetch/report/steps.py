@@ -18,7 +18,6 @@ _FEWEST_MISSES = 0.02
 _EXAMPLE_CACHE, _EXAMPLE_ORIGIN = "http://127.0.0.1", "http://127.0.0.1:3000"
 # The warmer reads new lines only, and refuses options that would seem to say what it fetches.
 _NOT_FOR_THE_WARMER = ("since", "until", "include", "exclude", "allow_host")
-_NO_TRIAL = "Caching was not tried. {}"
 _OVERLAP = "Browser rules and a cache shorten the same wait, so their gains do not add up."
 
 StepName = Literal["browser-rules", "plain-cache", "longer-lifetime", "warmer", "proxy"]
@@ -60,9 +59,8 @@ def advice_for(findings: Findings, commands: Commands) -> Advice:
         return Advice()
     steps = [_browser_rules(findings, commands)] if plan.routes and not plan.client_routed else []
     if findings.trials.expiry is None or not findings.log.page_views:
-        return Advice(
-            tuple(steps), (_NO_TRIAL.format(why),) if (why := findings.trials.no_simulation) else ()
-        )
+        why = findings.trials.no_simulation
+        return Advice(tuple(steps), (f"Caching was not tried. {why}",) if why else ())
     caching = _Caching(findings, commands)
     tried = caching.steps()
     worth = [step for step in tried if caching.is_worth(step)]
@@ -144,14 +142,10 @@ class _Caching:
             if self._has_cache
             else "The log shows no cache; if you have one, log its status."
         )
-        signed_in = findings.visits.signed_in
         shared = "The cache is taken to hold everything, and to give all strangers the same page"
-        shared += (
-            f"; {percent(signed_in)} of page views are signed in, and gain nothing."
-            if signed_in >= 0.01
-            else "."
-        )
-        return pages, cache, shared
+        if findings.visits.signed_in >= 0.01:
+            shared += f"; {percent(findings.visits.signed_in)} of page views are signed in, and gain nothing"
+        return pages, cache, f"{shared}."
 
     def _plain_cache(self) -> Step:
         run, kept = self._plain, lifetime(HEADLINE_LIFETIME)
@@ -187,6 +181,7 @@ class _Caching:
         commands, sites = self._commands, self._findings.log.sites
         # The log's host may be read from referrers, so the command does not send anything there by itself.
         header = f"Host: {sites[0]}" if sites and sites[0].isascii() else None
+        own = {"site": _EXAMPLE_CACHE, "header": header, "follow": commands.live_log}
         piped = " Pipe the live log into it." * (commands.live_log == STANDARD_INPUT)
         return self._step(
             "warmer",
@@ -195,14 +190,7 @@ class _Caching:
             ", by fetching pages before they are asked for.",
             "One more process.",
             f"Run it beside the cache, or give the cache's address as --site.{piped}",
-            commands.write(
-                "warm",
-                commands.model,
-                site=_EXAMPLE_CACHE,
-                header=header,
-                follow=commands.live_log,
-                without=_NOT_FOR_THE_WARMER,
-            ),
+            commands.write("warm", commands.model, without=_NOT_FOR_THE_WARMER, **own),
         )
 
     def _proxy(self) -> Step:

@@ -48,15 +48,15 @@ def advanced(model: Model, new: Totals, settings: TrainSettings) -> Model:
     if clock.end > history.end:
         model = aged(model, settings.ageing(clock.end - history.end) if history.end else 1.0)
         history = replace(history, end=clock.end, lag=clock.lag, lag_since=clock.lag_since)
-    frame = _giving_way(model.facts.frame, new.facts.frame, settings)
+    frame = _superseded(model.facts.frame, new.facts.frame, settings)
     return replace(model, facts=replace(model.facts, frame=frame), history=history)
 
 
-def _giving_way(old: pl.DataFrame, new: pl.DataFrame, settings: TrainSettings) -> pl.DataFrame:
-    """The old facts, ready to merge with later ones that say another size or kind of a URL.
+def _superseded(old: pl.DataFrame, new: pl.DataFrame, settings: TrainSettings) -> pl.DataFrame:
+    """The old facts, changed so that a URL's new size or kind wins when they are merged with the `new`.
 
-    Merging keeps the largest size, and takes a URL for a page only if all parts do. But where bots have
-    been refused a page, more visits by its members must not make those refusals look like noise.
+    Merging alone keeps the largest size, and takes a URL for a page only if all parts do. Refusals of bots
+    are raised with a page's successes, or visits by its members would make them look like noise.
     """
     news = new.select("key", "is_page", "successes", "size", "last_seen")
     both = old.join(news, on="key", how="left", suffix="_now", maintain_order="left")
@@ -94,7 +94,7 @@ def without_stale(model: Model, max_age: str | float) -> Model:
 
 
 def _lapsed(frame: pl.DataFrame, since: float) -> pl.DataFrame:
-    """The facts of URLs that are still served, without what has not been seen again since that time."""
+    """The facts, less the failures and visits by crawlers or strangers that are older than `since`."""
 
     def lapsed(*times: str) -> pl.Expr:
         return (pl.col("last_seen") >= since) & (pl.max_horizontal(times) < since)

@@ -9,11 +9,10 @@ from typing import Any
 
 import polars as pl
 
-from forefetch.errors import ForefetchError
+from forefetch.errors import EmptyLogError, ForefetchError
 from forefetch.habit_rules.counts import HabitCounts
 from forefetch.habit_rules.visitor_key import visitor_key
 from forefetch.logs.options import read_options as checked_options
-from forefetch.logs.parsing.refusals import EmptyLogError
 from forefetch.logs.reading import LogInput
 from forefetch.logs.table import ParsedLog
 from forefetch.mining.trends import TrendCounts

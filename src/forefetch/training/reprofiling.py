@@ -65,7 +65,7 @@ class ProfileRevision:
         for name in (*_FIELDS, *_BEHAVIOUR, "behind_cloudflare"):
             differs = getattr(new, name) != getattr(old, name)
             evidence = None if name in gained or not differs else self._visits
-            decided[name] = getattr(new if self._yields(name, evidence, _TELLING_VISITS) else old, name)
+            decided[name] = getattr(new if self._overruled(name, evidence, _TELLING_VISITS) else old, name)
         return decided
 
     def _has_rule_files(self) -> bool:
@@ -80,7 +80,7 @@ class ProfileRevision:
             name: getattr(new, name) for name in ("sites", "other_share", "own_hosts", "absolute_urls")
         }
         if not old.sites or (old.absolute_urls and new.absolute_urls):
-            self._yields("sites")
+            self._overruled("sites")
             return adopted
         both = tuple(sorted(list(dict.fromkeys(new.own_hosts + old.own_hosts))[:_MOST_HOSTS]))
         by_host = self._sample["host"].str.contains(new.sites[0].removeprefix("www."), literal=True).any()
@@ -95,23 +95,23 @@ class ProfileRevision:
         if by_host and not stays:  # meanwhile, hosts keep the other site's URLs apart
             is_there = not set(new.sites).isdisjoint(old.own_hosts)
             evidence = None if self._chosen or (is_there and not moves) else self._requests
-            if not self._yields("sites", evidence, self._earlier) or (is_there and not moves):
+            if not self._overruled("sites", evidence, self._earlier) or (is_there and not moves):
                 return {}
             self.moved = moves
             hosts = with_twins({*old.own_hosts, new.sites[0]})
             return {"sites": new.sites[:1], "own_hosts": hosts} if moves else adopted
         if new.absolute_urls:
-            self._yields("sites")
+            self._overruled("sites")
             return {}
         lost = self._visits if set(old.own_hosts) - set(new.own_hosts) else None
-        hosts = new.own_hosts if self._yields("own_hosts", lost, _ENOUGH_VISITS) else both
+        hosts = new.own_hosts if self._overruled("own_hosts", lost, _ENOUGH_VISITS) else both
         if self._chosen or ((stays or moves) and not new.mixed):
-            self._yields("sites")
+            self._overruled("sites")
             self.moved = moves
             return adopted | {"own_hosts": hosts}
         # Only referrers show another site, so nothing keeps its URLs apart.
         others = self._requests * (new.other_share if stays or moves else 1)
-        mixes = self._yields("sites", others, SITE_SHARE * (self._earlier + self._requests))
+        mixes = self._overruled("sites", others, SITE_SHARE * (self._earlier + self._requests))
         twins = with_twins({*old.sites})
         sites = (
             new.sites if stays or moves else (*old.sites, *(site for site in new.sites if site not in twins))
@@ -124,15 +124,15 @@ class ProfileRevision:
         before = {twin: site for site in self._old.sites for twin in with_twins({site})}
         as_before = tuple(dict.fromkeys(before.get(site, site) for site in sites))
         evidence = None if as_before == sites else self._visits
-        return sites if self._yields("www", evidence, _TELLING_VISITS) else as_before
+        return sites if self._overruled("www", evidence, _TELLING_VISITS) else as_before
 
     def _others_have_gone(self, stays: bool) -> bool:
         """Whether a model of several sites becomes one of the latest site, which `stays` its busiest."""
         if self._chosen or self._new.mixed:
-            return self._yields("sites") and not self._new.mixed
+            return self._overruled("sites") and not self._new.mixed
         if stays and not self._old.absolute_urls:
-            return self._yields("sites", self._visits, _ENOUGH_VISITS)
-        return self._yields("sites", self._requests, self._earlier * (_ALONE_SHARE if stays else 1))
+            return self._overruled("sites", self._visits, _ENOUGH_VISITS)
+        return self._overruled("sites", self._requests, self._earlier * (_ALONE_SHARE if stays else 1))
 
     def _is_familiar(self) -> bool:
         """Whether the busiest site's page views are mostly of the model's own pages, the home page aside."""
@@ -146,7 +146,7 @@ class ProfileRevision:
         return 2 * len(known) >= len(paths) and known.n_unique() >= max(needed, 1)
 
     def _asset_shapes(self) -> tuple[str, ...]:
-        """A shape comes or goes once an update has enough requests of it; in a large one, it comes anyway."""
+        """Add or drop the shapes that this update has enough requests of; a large update adds any."""
         old, new = self._old.asset_shapes, self._new.asset_shapes
         if set(old) == set(new):
             return old
@@ -156,8 +156,8 @@ class ProfileRevision:
         added = [shape for shape in new if shape in old or shape in common or self._visits >= _ENOUGH_VISITS]
         return tuple(dict.fromkeys([*added, *(shape for shape in old if shape not in common)]))[:MOST_SHAPES]
 
-    def _yields(self, decision: str, evidence: float | None = None, needed: float = 0) -> bool:
-        """Whether an earlier decision gives way, with this further evidence against it; None settles it."""
+    def _overruled(self, decision: str, evidence: float | None = None, needed: float = 0) -> bool:
+        """Add evidence against a decision, and say whether it is now enough. With None, it needs none."""
         doubt = self.doubts.pop(decision, 0.0)
         if evidence is None or doubt + evidence >= needed:
             return True
@@ -176,7 +176,7 @@ class ProfileRevision:
 
     @cached_property
     def _visits(self) -> float:
-        """How many visits bear witness. One of a single request shows nothing."""
+        """The number of new visits, as evidence. A visit of a single request does not count."""
         people, possible = self._traffic.requests, self._traffic.funnel[WITHOUT_NAMED_BOTS]
         visits = int((people["visit"].unique_counts() > 1).sum())
         return (visits + (possible - people.height) / _SUSPECT_REQUESTS_PER_VISIT) * self._scale

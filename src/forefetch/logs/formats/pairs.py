@@ -8,8 +8,7 @@ import polars as pl
 
 from forefetch.logs.formats.base import Format, Reader
 from forefetch.logs.options import ReadOptions
-from forefetch.logs.parsing.field_map import EXAMPLE_ROWS, FieldMap
-from forefetch.logs.parsing.field_names import TARGET_ROLES
+from forefetch.logs.parsing.field_names import EXAMPLE_ROWS, TARGET_ROLES, FieldMap
 from forefetch.logs.parsing.frames import LINE, NO_FIELDS, NUMBER, computed, has, in_line_order, mend, sample
 from forefetch.logs.table import Skip
 

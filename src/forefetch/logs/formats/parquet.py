@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from forefetch.logs.parsing.field_map import EXAMPLE_ROWS, FieldMap
-from forefetch.logs.parsing.field_names import role_columns
-from forefetch.logs.parsing.refusals import DamagedLogError, missing_fields
+from forefetch.errors import DamagedLogError
+from forefetch.logs.parsing.field_names import EXAMPLE_ROWS, FieldMap, missing_fields, role_columns
 
 NAME = "parquet"
 MAGIC = b"PAR1"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from forefetch.logs.parsing.field_map import EXAMPLE_ROWS, FieldMap
+from forefetch.logs.parsing.field_names import EXAMPLE_ROWS, FieldMap
 from forefetch.logs.parsing.frames import LINE, NO_FIELDS, captured, has, mend
 
 _MAX_COLUMNS = 500

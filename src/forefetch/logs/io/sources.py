@@ -16,8 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from forefetch.errors import ForefetchError, UsageError
-from forefetch.logs.parsing.refusals import DamagedLogError, is_binary
+from forefetch.errors import DamagedLogError, ForefetchError, UsageError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -29,6 +28,12 @@ Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 STANDARD_INPUT = "-"
 ARCHIVE_NAME = re.compile(r"\.(?:gz|bz2|xz|zst|parquet)(?:[.-][0-9]+)?$")
 
+_NOT_TEXT = {
+    rb"\xff\xfe|\xfe\xff|(?:[ -~]\x00){8}|(?:\x00[ -~]){8}": "is in UTF-16 or UTF-32; save it as UTF-8",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "is a zip archive or a spreadsheet; unpack it, or save it as CSV",
+    rb"(?s:.{257})ustar[\x00 ]": "is a tar archive; unpack it first",
+    rb"\x1f\x8b": "is compressed twice; decompress it once",
+}
 _DECOMPRESSORS: dict[bytes, Callable[[io.BufferedReader], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
@@ -174,3 +179,15 @@ def _open_stored(name: str) -> io.BufferedReader:
         filesystem, path = remote_location(name)
         return io.BufferedReader(filesystem.open(path, "rb"))
     return Path(name).open("rb")
+
+
+def check_container(file: str, start: bytes) -> None:
+    """Refuse a file that may well hold a log, but must be unpacked or converted first."""
+    for signature, complaint in _NOT_TEXT.items():
+        if re.match(signature, start):
+            raise DamagedLogError(f"{file} {complaint}.")
+
+
+def is_binary(start: bytes) -> bool:
+    start = start[:4096]
+    return 20 * len(re.findall(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]", start)) > len(start)

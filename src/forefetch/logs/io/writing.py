@@ -16,10 +16,6 @@ from forefetch.logs.table import SCHEMA
 _TIME_AS_TEXT = pl.col("time").dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ")
 
 
-def _parquet(table: pl.LazyFrame, path: Path) -> None:
-    table.sink_parquet(path, compression="zstd", compression_level=1)
-
-
 def _csv(table: pl.LazyFrame, path: Path) -> None:
     # A spreadsheet runs a cell that starts like a formula, and may split an unquoted one at a semicolon.
     text = pl.col(pl.String)
@@ -27,27 +23,21 @@ def _csv(table: pl.LazyFrame, path: Path) -> None:
     table.with_columns(guarded).with_columns(_TIME_AS_TEXT).sink_csv(path, quote_style="non_numeric")
 
 
-def _json_lines(table: pl.LazyFrame, path: Path) -> None:
-    table.with_columns(_TIME_AS_TEXT).sink_ndjson(path)
-
-
 _WRITERS: dict[str, Callable[[pl.LazyFrame, Path], None]] = {
-    ".parquet": _parquet,
+    ".parquet": lambda table, path: table.sink_parquet(path, compression="zstd", compression_level=1),
     ".csv": _csv,
-    ".jsonl": _json_lines,
+    ".jsonl": lambda table, path: table.with_columns(_TIME_AS_TEXT).sink_ndjson(path),
 }
 
 
 def _is_table(path: Path) -> bool:
     """Whether `parse` wrote the file. It goes by the first columns, which no later version changes."""
-    names = SCHEMA.names()[:10]
-    header = ",".join(f'"{name}"' for name in names)
-    record = ",".join(f'"{name}":[^\n]*?' for name in names)
+    columns = list(SCHEMA.items())[:10]
+    header = ",".join(f'"{name}"' for name, _ in columns)
+    record = ",".join(f'"{name}":[^\n]*?' for name, _ in columns)
     if begins_with(b"PAR1")(path):
         with suppress(pl.exceptions.PolarsError):
-            return (
-                list(pl.read_parquet_schema(path).items())[: len(names)] == list(SCHEMA.items())[: len(names)]
-            )
+            return list(pl.read_parquet_schema(path).items())[: len(columns)] == columns
     return begins_with(rf"{header}|\{{{record}".encode())(path)
 
 

@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from forefetch.errors import ForefetchError
+from forefetch.errors import EmptyLogError, ForefetchError, NotALogError
 from forefetch.logs.formats.registry import FORMATS
 from forefetch.logs.io.chunks import LINE_LIMIT
+from forefetch.logs.io.sources import is_binary
 from forefetch.logs.options import ReadOptions
 from forefetch.logs.parsing.detection import detect
-from forefetch.logs.parsing.field_names import find_roles, lacking, role_of
-from forefetch.logs.parsing.refusals import EmptyLogError, NotALogError, is_binary, missing_fields
+from forefetch.logs.parsing.field_names import find_roles, lacking, missing_fields, role_of
 from forefetch.logs.table import Example, ParsedLog, Skip
 
 _FAULTS = {
