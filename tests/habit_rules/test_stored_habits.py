@@ -2,15 +2,15 @@ import zipfile
 
 import forefetch
 from forefetch.habit_rules.visitor_key import KEY_VARIABLE
-from forefetch.live.pipeline import LivePipeline
 from tests.habit_rules.histories import START, address_of, consecutive, log_of
 from tests.live.batches import batch_of
+from tests.live.serving import pipeline_of
 
 
 def own_guesses(model, visitor):
-    live = LivePipeline(model, "habits")
+    live = pipeline_of(model, predictor="habits")
     forecast = live.observe(batch_of([(START + 86400, address_of(visitor), "/mail")], agent=None)).forecast
-    return [live.urls.pool.names[item] for item in forecast.item[0][forecast.soon[0] > 0]]
+    return [live.urls.names[item] for item in forecast.item[0][forecast.soon[0] > 0]]
 
 
 def test_a_saved_model_knows_a_returning_visitor_only_with_the_key(tmp_path, monkeypatch):

@@ -6,7 +6,10 @@ import polars as pl
 
 import forefetch
 from forefetch.live.batch import RequestBatch
+from forefetch.live.learner import LiveLearner
+from forefetch.live.pipeline import LivePipeline, LiveSettings
 from forefetch.mining.sequences import SequenceCounts, frame_of
+from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.proxy.learning.learner import ProxyLearner
 from forefetch.proxy.settings import ProxySettings
 from tests.training.models import saved
@@ -24,28 +27,30 @@ def started(model, **settings):
 def serve(learner, lines, folder, client=None, seconds=0.2):
     """The requests begin at the lines' times. `client` is a front end that hides the visitors."""
     batch = RequestBatch.of_table(forefetch.read(saved(folder / ".served", lines)))
-    batch = batch._replace(time=[time + seconds for time in batch.time])
-    batch = batch._replace(client=[client] * len(batch.time)) if client else batch
-    *columns, _ = batch  # the proxy knows no user names
-    learner.observe([(*row, seconds) for row in zip(*columns, strict=True)], [])
+    count = len(batch.time)
+    batch = batch._replace(time=[time + seconds for time in batch.time], duration=[seconds] * count)
+    learner.observe(batch._replace(client=[client] * count) if client else batch)
 
 
-def save(learner):
-    """As the proxy's loop does it."""
-    is_saved = learner.save()
-    learner.adopt_replacement()
-    return is_saved
+def pipeline_of(model=None, **settings):
+    return LivePipeline(model or forefetch.Model(), LiveSettings(**settings))
+
+
+def in_memory(model=None, **settings):
+    """A learner with no file, as in a warmer."""
+    learner = LiveLearner(model or forefetch.Model(), LiveSettings(**settings), None, saves=False)
+    learner.begin()
+    return learner
 
 
 def learned(pipeline):
     """What a pipeline holds in memory, as a model, to compare with a trained one."""
     pipeline._ingest.flush()
-    urls, predictor = pipeline.urls, pipeline._predictor
-    traits = urls.traits[urls.pool.in_use()]
+    urls, counts = pipeline.urls, pipeline._counts
+    traits = urls.traits[: len(urls.names)]
     facts, pages = urls.judge.facts(), pl.Series(traits["key"][traits["is_page"]]).implode()
-    counts = predictor.learner.stored.counts
     return forefetch.Model(
         facts=replace(facts, frame=facts.frame.with_columns(is_page=pl.col("key").is_in(pages))),
         sequences=SequenceCounts(objects=frame_of(counts.table, counts.traits)),
-        variables=predictor._variables._counts().pruned(10**9),
+        variables=VariableCounts(pipeline._variables.table.frame()).pruned(10**9),
     )

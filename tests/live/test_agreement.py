@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 
 import forefetch
+from forefetch.live import learner as learning
 from forefetch.live.batch import RequestBatch
-from forefetch.live.pipeline import LivePipeline
+from forefetch.live.pipeline import LivePipeline, LiveSettings
 from forefetch.mining.events import SAME_VISIT
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.mining.stream import events_of
@@ -17,7 +18,6 @@ from forefetch.predict.history import History
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety.judge import judge
-from forefetch.warmer import run as warmer
 from tests.live.batches import BLOG, SHOP, line_of, messy_log
 from tests.live.serving import learned, started
 from tests.proxy.rig import Origin, proxy_thread
@@ -31,13 +31,13 @@ HITS = messy_log()
 class Recording(LivePipeline):
     """Keeps each event as (visit, URL, source, status)."""
 
-    def __init__(self, *arguments, **options):
+    def __init__(self, model, settings=None):
         self.events, self.requests, self._visits = [], 0, {}
-        super().__init__(*arguments, **options)
+        super().__init__(model, settings or LiveSettings())
 
-    def observe(self, batch):
-        judged = super().observe(batch)
-        self.events += readable(judged.events, self.urls.pool.names, self._visits, len(self.events))
+    def observe(self, batch, failed=()):
+        judged = super().observe(batch, failed)
+        self.events += readable(judged.events, self.urls.names, self._visits, len(self.events))
         self.requests += len(batch.time)
         return judged
 
@@ -88,8 +88,8 @@ def assert_agrees(model, traffic):
 def assert_same_events(pipeline, traffic):
     assert pipeline.events == readable(events_of(traffic.requests), traffic.items["url"].to_list(), {})
     facts, urls = UrlFacts.count(traffic), pipeline.urls
-    now = max(facts.end, urls.state["time"].max())
-    allowed = urls.judge.allows(urls.pool.find(facts.frame["url"].to_list()), now)
+    now = max(facts.end, urls.judge.facts().end)
+    allowed = urls.judge.allows(urls.intern(facts.frame["url"]), now)
     assert allowed.tolist() == judge(facts, "cache").is_null().to_list()
 
 
@@ -161,14 +161,21 @@ def test_at_the_limits_live_and_saved_verdicts_are_those_of_the_whole_log(tmp_pa
     forefetch.Model(history=history).save(path := tmp_path / "site.ff")
     learner = started(path, max_urls=60, max_visitors=20)
     for part in log.iter_slices(10):
-        learner.observe([(*row[:-1], 0.0) for row in zip(*RequestBatch.of_table(part), strict=True)], [])
-    live = learner._pipeline
-    assert (len(live.urls.pool) < 80, len(live._visitors.state) < 80) == (True, True)
-    assert "/go/100" not in live.urls.pool.ids
-    assert live.urls.judge.reasons(live.urls.pool.find(urls), facts.end) == [reasons[url] for url in urls]
+        learner.observe(RequestBatch.of_table(part))
+        assert not learner.is_save_due() or learner.save()
+        assert (len(learner.pipeline.urls.names) <= 80, len(learner.pipeline._visitors.state) < 80) == (
+            True,
+            True,
+        )
+    live = learner.pipeline
+    assert "/go/100" not in live.urls.items
+    held = live.urls.judge.facts()
+    live_reasons = dict(zip(held.frame["url"], judge(held, "cache"), strict=True))
+    assert [live_reasons[url] for url in urls] == [reasons[url] for url in urls]
+    assert live.urls.judge.allows(live.urls.intern(pl.Series(urls)), facts.end).tolist() == [True, False]
     unseen = live.urls.intern(pl.Series(["/article/999", "/go/999"]))
     assert live.urls.judge.allows_unseen(unseen)[0].tolist() == [True, False]
-    assert learner.finish()
+    assert learner.finish(0)
     for model in (forefetch.train(log, by_behaviour=False), forefetch.load(path)):
         assert forefetch.routes(model).filter(pattern="/go/:id")["reason"].to_list() == ["mostly redirects"]
     stored = forefetch.load(path).facts
@@ -182,7 +189,7 @@ def test_at_the_limits_live_and_saved_verdicts_are_those_of_the_whole_log(tmp_pa
 
 def test_the_warmer_agrees(traffic, profiled, log, tmp_path, monkeypatch):
     made, stop, followed = [], threading.Event(), tmp_path / "access.log"
-    monkeypatch.setattr(warmer, "LivePipeline", lambda *a, **k: made.append(Recording(*a, **k)) or made[0])
+    monkeypatch.setattr(learning, "LivePipeline", lambda *a, **k: made.append(Recording(*a, **k)) or made[0])
     followed.touch()
     with ThreadPoolExecutor() as thread:
         options = {"follow": followed, "dry_run": True, "stop": stop}

@@ -45,7 +45,7 @@ def test_the_learner_lets_go_of_the_loaded_model(tmp_path):
     lines = [text + AGENT for text in tours(["/", "/a.html", "/b.html"] * 20, 0, 200)]
     forefetch.train(saved(tmp_path / "old.log", lines), tmp_path / "site.ff")
     learner = started(tmp_path / "site.ff")
-    loaded = weakref.ref(learner._model)
+    loaded = weakref.ref(learner.pipeline._unsettled)
     serve(learner, lines[:300], tmp_path)
     gc.collect()
     assert loaded() is None

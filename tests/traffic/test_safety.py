@@ -14,6 +14,7 @@ from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety.judge import excluded, judge
 from forefetch.traffic.safety.online import OnlineSafetyFilter
 from forefetch.traffic.safety.point_in_time import PointInTimeFilter
+from forefetch.traffic.safety.response_rules import observations
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.traffic.split import split
 from tests.traffic.building import START, crowd, hit, table
@@ -220,6 +221,10 @@ _STORY = st.lists(
 )
 
 
+def seen(item, time, outcome, visitor):
+    return observations(*([value] for value in (item, time, outcome, 1, visitor, 0, 0, np.nan)))
+
+
 @settings(max_examples=15)
 @given(_STORY)
 def test_the_replay_and_the_online_filter_agree_with_the_judge_of_each_past(story):
@@ -229,18 +234,18 @@ def test_the_replay_and_the_online_filter_agree_with_the_judge_of_each_past(stor
     ]
     traffic = prepare(table(*hits), keep_bots=True, by_behaviour=False)
     urls = traffic.items["url"].to_list()
-    items, past, online, row = np.arange(len(urls)), PointInTimeFilter(traffic), OnlineSafetyFilter(), 0
-    online.name(items, urls)
+    items, past, online, row = (
+        np.arange(len(urls)),
+        PointInTimeFilter(traffic),
+        OnlineSafetyFilter(UrlFacts.merge([]), SafetyRules()),
+        0,
+    )
+    online.add(urls)
     for request in hits:
         if request["url"] in urls:
             visitor = stable_key(f"{request['client']}\n{request['agent']}")
-            online.record(
-                [urls.index(request["url"])],
-                [request["time"]],
-                outcome_of_get([request["status"]]),
-                [1],
-                [visitor],
-            )
+            outcome = outcome_of_get([request["status"]])[0]
+            online.record(seen(urls.index(request["url"]), request["time"], outcome, visitor))
         if request["status"] == 200:
             so_far = traffic.rows(0, row + 1)
             so_far = replace(so_far, others=so_far.others.filter(pl.col("time") < request["time"]))
@@ -259,13 +264,12 @@ def test_the_replays_judge_does_not_go_back():
         past.allows([3], [0])
 
 
-def test_the_online_filter_starts_from_an_old_model_and_forgets_reused_ids():
-    online, now = OnlineSafetyFilter(), START + 900 * DAY
-    online.seed([0, 5], facts_of(*popular("/a"), *popular("/b")))
-    online.record([0], [now], [SUCCESS], [10], [1])
-    assert online.allows([[0, 5], [-1, 99]], now).tolist() == [[True, True], [False, False]]
-    assert online.reasons([5], now + 31 * DAY) == ["has not succeeded recently"]
-    online.name([0], ["/logout"])
-    online.record([0, 0], [now, now], [SUCCESS] * 2, [10, 10], [1, 2])
-    assert online.reasons([0], now) == ["looks like an action"]
-    assert online.facts().frame.select("url", "successes").rows() == [("/logout", 2), ("/b", 6)]
+def test_the_online_filter_starts_from_an_old_model():
+    online = OnlineSafetyFilter(facts_of(*popular("/a"), *popular("/b")), SafetyRules())
+    items, now = np.arange(4), START + 900 * DAY
+    online.add(["/logout", "/new"])
+    for visitor in range(3):
+        online.record(seen(2, now, SUCCESS, visitor))
+    assert online.allows(items, now).tolist() == [True, True, False, False]
+    assert not online.allows(items, now + 31 * DAY).any()
+    assert online.facts().frame.select("url", "successes").rows() == [("/a", 6), ("/b", 6), ("/logout", 3)]

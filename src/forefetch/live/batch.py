@@ -1,6 +1,8 @@
-"""Live requests in columns: the one form in which the proxy and the warmer hand them over."""
+"""Live requests in columns: the one form in which the proxy and the warmer hand over and keep them."""
 
-from collections.abc import Iterable, Sequence
+import io
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,7 +14,11 @@ from forefetch.traffic.urls import plain_host
 Text = str | bytes | None
 Texts = Sequence[Text]
 
-_NUMBERS = ("time", "status", "bytes", "personal")
+MOST_KEPT_BYTES = 32_000_000  # a million requests or more
+
+_PACKED_REQUESTS, _PARTS_PER_TABLE, _LATEST_PARTS = 5000, 40, 4
+_NUMBERS = ("time", "status", "bytes", "personal", "duration")
+_PERSONAL_USER = "signed in"  # training takes what only named users get for private
 
 
 class RequestBatch(NamedTuple):
@@ -36,6 +42,7 @@ class RequestBatch(NamedTuple):
     content_type: Texts
     personal: Sequence[bool]  # not a stranger's request; a log cannot tell
     user: Texts  # as a log names one who is signed in
+    duration: Sequence[float | None]  # in seconds, up to `time`
 
     @staticmethod
     def of_rows(rows: Sequence[Sequence[Any]]) -> "RequestBatch":
@@ -48,7 +55,7 @@ class RequestBatch(NamedTuple):
             pl.col("status").fill_null(200),
             pl.col("bytes").fill_null(0),
             time=pl.col("time").dt.epoch("us").fill_null(0) / 1e6,
-            personal=False,
+            personal=pl.col("user").eq_missing(_PERSONAL_USER),
         )
         return RequestBatch._make(columns[name].to_list() for name in RequestBatch._fields)
 
@@ -61,14 +68,17 @@ class RequestBatch(NamedTuple):
         return RequestBatch._make(list(map(column.__getitem__, which)) for column in self)
 
     def table(self) -> pl.DataFrame:
-        """As the request table, for the batch code."""
+        """As the request table, for training."""
         texts = text_frame(**{name: getattr(self, name) for name in self._fields if name not in _NUMBERS})
         table = texts.with_columns(
             pl.all().replace("", None),
             time=(pl.Series(self.time, dtype=pl.Float64) * 1e6).cast(pl.Int64),
             status=pl.Series(self.status),
             bytes=pl.Series(self.bytes),
+            duration=pl.Series(self.duration, dtype=pl.Float64),
         )
+        personal = pl.Series(self.personal, dtype=pl.Boolean)
+        table = table.with_columns(user=pl.when(personal).then(pl.lit(_PERSONAL_USER)).otherwise("user"))
         absent = (pl.lit(None).alias(name) for name in SCHEMA if name not in table)
         return table.with_columns(absent).select(SCHEMA.names()).cast(SCHEMA)
 
@@ -84,3 +94,48 @@ def text_frame(**columns: Texts) -> pl.DataFrame:
 
 def _decoded(value: Text) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else value or ""
+
+
+class KeptRequests:
+    """Requests that wait for training. They hold addresses, so they stay in memory, compressed.
+
+    If they keep waiting, the oldest are dropped.
+    """
+
+    def __init__(self) -> None:
+        self._loose: list[RequestBatch] = []
+        self._loose_requests = 0
+        self._packed: deque[bytes] = deque()
+        self.people = 0
+        """How many of the requests are people's own."""
+
+    def size(self) -> int:
+        return sum(map(len, self._packed))
+
+    def add(self, batch: RequestBatch, people: int) -> None:
+        self._loose.append(batch)
+        self._loose_requests += len(batch.time)
+        self.people += people
+        if self._loose_requests >= _PACKED_REQUESTS:
+            self._pack()
+
+    def tables(self) -> Iterator[pl.DataFrame]:
+        """All of them, oldest first, as request tables of bounded size."""
+        self._pack()
+        parts = list(self._packed)
+        for first in range(0, len(parts), _PARTS_PER_TABLE):
+            yield pl.concat(map(pl.read_parquet, parts[first : first + _PARTS_PER_TABLE]))
+
+    def latest(self) -> list[RequestBatch]:
+        """The last few thousands, as they were added."""
+        self._pack()
+        return [RequestBatch.of_table(pl.read_parquet(part)) for part in list(self._packed)[-_LATEST_PARTS:]]
+
+    def _pack(self) -> None:
+        if self._loose_requests:
+            table, packed = RequestBatch.joined(self._loose).table(), io.BytesIO()
+            table.write_parquet(packed, compression_level=1, statistics=False)
+            self._packed.append(packed.getvalue())
+        self._loose, self._loose_requests = [], 0
+        while self.size() > MOST_KEPT_BYTES:
+            self._packed.popleft()

@@ -66,11 +66,6 @@ class Encoder:
         self._targets = RuleMemo(_TARGET, self._read_targets, urls.limit)
         self._referrers = RuleMemo(_REFERRER, self._read_referrers, urls.limit)
 
-    def forget_items(self) -> None:
-        """Some item ids have been released."""
-        self._targets.clear()
-        self._referrers.clear()
-
     def encode(self, batch: RequestBatch) -> Rows:
         """A `ROW` for each request of a person. Bots, and forefetch itself, are left out."""
         senders = self._senders(client=batch.client, forwarded_for=batch.forwarded_for, agent=batch.agent)

@@ -9,19 +9,20 @@ from forefetch.live.encoder import ROW, Encoder, Rows
 from forefetch.live.urls import LiveUrls
 from forefetch.live.views import LiveViews
 from forefetch.live.visitors import LiveVisitors
-from forefetch.mining.events import Events
+from forefetch.mining.events import NEW_VISIT, NEW_VISITOR, SAME_VISIT, Events
 from forefetch.traffic.access import LINKED
 from forefetch.traffic.assembly import REDIRECT_SECONDS, self_redirects, sources
 from forefetch.traffic.encoding.dictionary import Ids, Mask, latest_before, renumber
 from forefetch.traffic.outcomes import MOVED, NEUTRAL, REDIRECT, REFUSED, SUCCESS
 from forefetch.traffic.profile import SiteProfile
+from forefetch.traffic.safety.response_rules import observations
 from forefetch.traffic.visits import number_visits
 
 _MOST_REFUSALS_HELD = 1000
 
 
 class Ingested(NamedTuple):
-    events: Events  # `start` is not filled in yet
+    events: Events
     rows: Ids  # for each event, its request's place in the batch
     people: int  # how many of the requests were people's own, and no prefetches
 
@@ -38,38 +39,34 @@ class Ingest:
         self._encoder, self._views = Encoder(urls, visitors, profile, keep_bots), LiveViews(urls, visitors)
         self._redirects = np.zeros(0, ROW)  # those that their visitors may still follow
         self._refusals = np.zeros(0, ROW)  # of visitors who are shut out; they count once those are served
-        self.storable = np.zeros(0, np.bool_)
-        """Which requests of the last batch were people's, for URLs that some stranger has named."""
+        self.unstorable = np.zeros(0, np.bool_)
+        """Which requests of the last batch were personal, and for URLs that no stranger has named."""
 
     def read(self, batch: RequestBatch) -> Ingested:
-        rows = self._encoder.encode(batch)
-        self._urls.state["storable"][rows["item"][~rows["personal"]]] = True
-        self.storable = np.zeros(len(batch.time), np.bool_)
-        self.storable[rows["row"]] = self._urls.state["storable"][rows["item"]]
+        if self._visitors.is_full():
+            self._forget(self._visitors.release_some())
+        rows, urls = self._encoder.encode(batch), self._urls.state
+        urls["storable"][rows["item"][~rows["personal"]]] = True
+        self.unstorable = np.array(batch.personal, np.bool_)
+        self.unstorable[rows["row"]] = ~urls["storable"][rows["item"]]
         self._visitors.state["served"][rows["slot"][rows["outcome"] == SUCCESS]] = True
         views = self._views.of(rows)
+        urls["served"][views["item"]] = True
         self._record(views.compress(~views["personal"]))  # a stranger might not have got the others
         self._note_setbacks(rows)
         self._release_refusals()
-        time, slot, item, status = (views[name].copy() for name in ("time", "slot", "item", "status"))
-        person, start = self._visitors.state["person"][slot], np.empty(len(views), np.int8)
-        events = Events(time, slot, start, item, status, self._sources(views), person)
-        return Ingested(events, views["row"], int((~rows["marked"]).sum()))
+        return Ingested(self._events(views), views["row"], int((~rows["marked"]).sum()))
 
     def flush(self) -> None:
-        """Count the redirects that are still waiting. Call it before ids are released."""
+        """Count the redirects that their visitors have not followed yet."""
         self._record_setbacks(self._redirects)
         self._redirects = self._redirects[:0]
 
-    def forget(self, items: Ids, slots: Ids) -> None:
-        """These ids have been released."""
-        self._views.forget(items, slots)
-        held = self._refusals
-        self._refusals = held.compress(~np.isin(held["item"], items) & ~np.isin(held["slot"], slots))
-        if len(items):
-            self._encoder.forget_items()
-            on_show = self._visitors.state["page"]
-            on_show[np.isin(on_show, items)] = -1
+    def _forget(self, slots: Ids) -> None:
+        """These visitors have gone, and others will get their slots."""
+        self.flush()
+        self._views.forget(slots)
+        self._refusals = self._refusals.compress(~np.isin(self._refusals["slot"], slots))
 
     def _note_setbacks(self, new: Rows) -> None:
         if not len(self._redirects) and (new["outcome"] == SUCCESS).all():
@@ -105,22 +102,24 @@ class Ingest:
         key, address = (self._visitors.state[name][rows["slot"]] for name in ("key", "address"))
         linked = (rows["cited"] >= 0) & (rows["cited"] != rows["item"])
         access = rows["access"] | linked * LINKED
-        self._urls.judge.record(
-            rows["item"], rows["time"], rows["outcome"], rows["size"], key, address, access
-        )
+        columns = rows["item"], rows["time"], rows["outcome"], rows["size"], key, address, access
+        self._urls.judge.record(observations(*columns, np.full(len(rows), np.nan)))
 
-    def _sources(self, views: Rows) -> Ids:
-        """The page behind each view. One row for each visitor stands for their visit so far."""
+    def _events(self, views: Rows) -> Events:
+        """The views with their visits and source pages. A leading row stands for each visit so far."""
         state = self._visitors.state
-        slots, inverse = np.unique(views["slot"], return_inverse=True)
+        slots, firsts, inverse = np.unique(views["slot"], return_index=True, return_inverse=True)
         visitor = np.concatenate([np.arange(len(slots)), inverse]).astype(np.int32)
         item = np.concatenate([state["page"][slots], views["item"]])
         cited = np.concatenate([np.full(len(slots), -1, np.int32), views["cited"]])
         visit = number_visits(np.concatenate([state["event_time"][slots], views["time"]]), visitor)
-        is_page = self._urls.are_pages(item)
+        is_page, start = self._urls.are_pages(item), np.full(len(visit), SAME_VISIT, np.int8)
         source, _ = sources(visit, item, is_page, cited, self._profile.has_referrers)
-        changes = is_page.copy()
-        changes[renumber(visit)[1]] = True
+        start[renumber(visit)[1]] = NEW_VISIT
+        start[len(slots) + firsts[np.isinf(state["event_time"][slots])]] = NEW_VISITOR
+        changes = is_page | (start != SAME_VISIT)
         state["page"][slots[visitor[changes]]] = np.where(is_page, item, -1)[changes]
         state["event_time"][views["slot"]] = views["time"]
-        return source[len(slots) :]
+        time, slot, item, status = (views[name].copy() for name in ("time", "slot", "item", "status"))
+        own = slice(len(slots), None)
+        return Events(time, slot, start[own], item, status, source[own], state["person"][slot])

@@ -29,6 +29,6 @@ class JudgedForecast(NamedTuple):
     events: Events
     forecast: Forecast
     rows: NDArray[np.int32]  # for each event, its request's place in the batch
-    released: NDArray[np.int32]  # items that have lost their earlier meaning; handle these first
+    renumbered: bool  # all items of earlier forecasts have lost their meaning
     links: list[Link]  # for the guesses, and the safe items requested, unless the same was said lately
     people: int  # how many of the requests were people's own, and so were learned from

@@ -1,11 +1,12 @@
-"""The URLs of live traffic: their item ids, their traits, and the facts that the safety judge weighs."""
+"""The URLs of live traffic: their item ids, their traits, and the judge's verdicts on them."""
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.arrays import grown
-from forefetch.id_pool import IdPool
+from forefetch.live.results import Link
+from forefetch.mining.events import Events, Forecast
 from forefetch.mining.stream import TRAITS, traits_of
 from forefetch.mining.variable_cases.url_texts import UrlTexts
 from forefetch.traffic.access import is_open_to_all
@@ -15,22 +16,25 @@ from forefetch.traffic.encoding.url_index import kinds_of
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.safety.online import OnlineSafetyFilter
-from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.traffic.safety.settings import Purpose, SafetyRules
 from forefetch.traffic.urls import host_of
+
+RECHECK_SECONDS = 2  # how long a cache goes by a link
 
 _URL = np.dtype(
     [
-        ("successes", "f8"),
-        ("time", "f8"),  # of the last success
-        ("bytes", "i8"),  # the room that the name takes
         ("host", "u8"),  # a key of the host in the name
-        ("typed", "f8"),  # answers of 200 with a content type
-        ("html", "f8"),  # those of them that were HTML
+        ("link_host", "i8"),  # the host, time and verdict of its last `Link`
+        ("link_time", "f8"),
+        ("link_safe", "?"),
         ("page_if_html", "?"),
         ("own", "?"),  # one of forefetch's own URLs
         ("open_to_all", "?"),  # the home page or robots.txt
         ("storable", "?"),  # the model or a stranger has named it
         ("made_up", "?"),  # a case with variables has led to it
+        ("served", "?"),  # to some visitor
+        ("typed", "f8"),  # answers of 200 with a content type
+        ("html", "f8"),  # those of them that were HTML
     ],
     align=True,
 )
@@ -38,44 +42,37 @@ _BYTES_PER_URL = 200  # a longer URL takes the room of several
 
 
 class LiveUrls:
-    """Starts with the URLs of a model. `traits` and `state` are by item id, and are replaced as they grow."""
+    """Starts with the URLs of a model, and only grows. `traits` and `state` are by item id."""
 
-    def __init__(self, facts: UrlFacts, profile: SiteProfile, rules: SafetyRules, max_urls: int) -> None:
-        frame, self._profile, self.limit = facts.frame, profile, max_urls
-        self.pool, self.judge = IdPool[str](frame["url"]), OnlineSafetyFilter(rules)
-        self.traits, self.state, self._held = np.zeros(0, TRAITS), np.zeros(0, _URL), 0
-        self.texts = UrlTexts()
-        items = np.arange(len(frame), dtype=np.int32)
-        self._describe(items, frame["url"])
-        self.judge.seed(items, facts)
-        stored, pages = self.state[: len(frame)], frame["is_page"].to_numpy()
-        stored["successes"], stored["time"], stored["storable"] = frame["successes"], frame["last_seen"], True
-        stored["typed"], stored["html"] = stored["successes"], stored["successes"] * pages
-        self.traits["is_page"][items] = pages
-        self._room = max(max_urls * _BYTES_PER_URL, self._held * 5 // 4)
+    def __init__(
+        self, facts: UrlFacts, profile: SiteProfile, rules: SafetyRules, purpose: Purpose, max_urls: int
+    ) -> None:
+        frame, self._profile, self._rules, self.limit = facts.frame, profile, rules, max_urls
+        self.judge = OnlineSafetyFilter(facts, rules, purpose)
+        self.names, self.texts = self.judge.names, UrlTexts()
+        self.items = {url: item for item, url in enumerate(self.names)}
+        self.traits, self.state = np.zeros(0, TRAITS), np.zeros(0, _URL)
+        self.size = 0.0
+        """The number of URLs, with a long one counted as several."""
+        self._describe(frame["url"])
+        stored, successes = self.state[: frame.height], frame["successes"].to_numpy()
+        pages = self.traits["is_page"][: frame.height] = frame["is_page"].to_numpy()
+        stored["storable"], stored["served"] = True, successes > 0
+        stored["typed"], stored["html"] = successes, successes * pages
 
     def intern(self, urls: pl.Series) -> Ids:
         """The item of each URL identity, which is given one if it is new; -1 for a null."""
-        named = urls.drop_nulls()
-        ids, firsts = self.pool.intern(named.to_list())
-        if len(firsts):
-            new = named.gather(firsts)
-            self._describe(ids[firsts], new)
-            self.judge.name(ids[firsts], new.to_list())
-        items = np.full(len(urls), -1, np.int32)
-        items[urls.is_not_null().to_numpy()] = ids
-        return items
+        listed = urls.to_list()
+        if new := [url for url in dict.fromkeys(listed) if url is not None and url not in self.items]:
+            self.items.update((url, item) for item, url in enumerate(new, len(self.names)))
+            self.judge.add(new)
+            self._describe(pl.Series(new))
+        return np.array([self.items.get(url, -1) for url in listed], np.int32)
 
     def intern_made_up(self, urls: pl.Series) -> Ids:
         items = self.intern(urls)
         self.state["made_up"][items] = True
         return items
-
-    def are_unseen(self, items: NDArray[np.int64]) -> Mask:
-        """Which of these have been made up, and not yet served to a visitor."""
-        state = self.state.take(items)
-        unseen: Mask = state["made_up"] & (state["successes"] == 0)
-        return unseen
 
     def are_pages(self, items: Ids) -> Mask:
         """False for item -1."""
@@ -89,36 +86,34 @@ class LiveUrls:
         state = self.state.take(items)
         self.traits["is_page"][items] = state["page_if_html"] & (state["html"] * 2 > state["typed"])
 
-    def note_successes(self, items: Ids, times: NDArray[np.float64]) -> None:
-        np.add.at(self.state["successes"], items, 1)
-        self.state["time"][items] = times
+    def links(self, events: Events, forecast: Forecast, rows: Ids, hosts: NDArray[np.int64]) -> list[Link]:
+        """A `Link` for each item of a batch whose host or verdict has changed, or is due again.
 
-    def is_full(self) -> bool:
-        return self._held > self._room
-
-    def release_some(self) -> Ids:
-        """Free a third of the room: first URLs with few successes, and among those the longest unused.
-
-        Up to a quarter of the room is held for URLs that have shown themselves to be private or to act.
+        `rows` and `hosts` give each event's place in the batch, and a hash of its host.
         """
-        items = self.pool.in_use()
-        state = self.state[items]
-        # Successes fade with idle time, not with floods of new URLs, which must not wash a model away.
-        weeks_idle = np.minimum((state["time"].max() - state["time"]) / (7 * 86400), 4)
-        order = np.lexsort((state["time"], (np.minimum(state["successes"], 32) * 0.5**weeks_idle).round()))
-        harmful = self.judge.shows_harm(items)[order]
-        held = harmful & (np.cumsum((state["bytes"][order] * harmful)[::-1])[::-1] <= self._room // 4)
-        order = np.concatenate([order[~held], order[held]])
-        freed = np.cumsum(state["bytes"][order])
-        count = int(np.searchsorted(freed, self._held - self._room * 2 // 3)) + 1
-        released = items[order[:count]]
-        self._held -= int(freed[count - 1])
-        self.pool.release(released.tolist())
-        self.judge.release(released)
-        return released
+        if not forecast.item.size:
+            return []
+        latest = np.full(len(self.names) + 1, -1, np.int32)  # the extra one takes the padding
+        latest[np.column_stack([forecast.item, events.item])] = np.arange(len(rows), dtype=np.int32)[:, None]
+        items = np.flatnonzero(latest[:-1] >= 0)
+        state, host, now = self.state.take(items), hosts[latest[items]], float(events.time[-1])
+        safe, sizes, was_safe = self.judge.allows(items, now), self.judge.sizes(items), state["link_safe"]
+        due = (state["link_host"] != host) | (np.abs(now - state["link_time"]) > RECHECK_SECONDS)
+        if not self._rules.known_urls_only and (unseen := state["made_up"] & ~state["served"]).any():
+            safe[unseen] = was_safe[unseen]  # a verdict by route takes a while, so it is kept until due
+            if (unseen := unseen & due).any():
+                safe[unseen], sizes[unseen] = self.judge.allows_unseen(items[unseen])
+        news = (due | (was_safe != safe)) & (safe | was_safe | np.isin(items, forecast.item, kind="table"))
+        items, safe = items[news], safe[news]
+        for name, value in (("link_host", host[news]), ("link_safe", safe), ("link_time", now)):
+            self.state[name][items] = value
+        columns = (column.tolist() for column in (items, rows[latest[items]], sizes[news], safe))
+        return [Link(item, self.names[item], *rest) for item, *rest in zip(*columns, strict=True)]
 
-    def _describe(self, items: Ids, urls: pl.Series) -> None:
-        size = len(self.pool.names)
+    def _describe(self, urls: pl.Series) -> None:
+        """Fill in the arrays for the latest items, which have these URLs."""
+        size = len(self.names)
+        items = np.arange(size - len(urls), size, dtype=np.int32)
         self.traits, self.state = grown(self.traits, size), grown(self.state, size)
         names = urls.alias("url").to_frame()
         types = pl.DataFrame({"html": [None, True], "embedded": False})
@@ -126,10 +121,8 @@ class LiveUrls:
         untyped, as_html = kinds[: len(urls)], kinds[len(urls) :]
         self.traits[items] = traits_of(names.with_columns(untyped["is_page"], key=stable_keys(urls)))
         self.texts.name(items, urls, self.traits["is_page"][items])
-        state = np.zeros(len(urls), _URL)
+        state = self.state[size - len(urls) : size]
         state["page_if_html"], state["own"] = as_html["is_page"], untyped["is_own"]
         read = names.select(host=host_of(pl.col("url")), open_to_all=is_open_to_all(pl.col("url")))
         state["host"], state["open_to_all"] = stable_keys(read["host"]), read["open_to_all"]
-        state["bytes"] = np.maximum(urls.str.len_bytes().to_numpy(), _BYTES_PER_URL)
-        self.state[items] = state
-        self._held += int(state["bytes"].sum())
+        self.size += float(np.maximum(urls.str.len_bytes().to_numpy() / _BYTES_PER_URL, 1).sum())

@@ -32,12 +32,10 @@ class LiveViews:
         self._remember(views.compress(self._urls.are_pages(views["item"])))
         return views.compress(~views["marked"])
 
-    def forget(self, items: Ids, slots: Ids) -> None:
-        """These ids have been released."""
-        recent = self._recent[: self._count]
-        recent["cited"][np.isin(recent["cited"], items)] = -1
-        self._count = 0
-        self._remember(recent.compress(~np.isin(recent["item"], items) & ~np.isin(recent["slot"], slots)))
+    def forget(self, slots: Ids) -> None:
+        """These visitors have gone."""
+        recent, self._count = self._recent[: self._count], 0
+        self._remember(recent.compress(~np.isin(recent["slot"], slots)))
 
     def _used(self, new: Rows) -> Rows:
         recent = self._recent[: self._count]

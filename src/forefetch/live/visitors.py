@@ -16,7 +16,7 @@ _VISITOR = np.dtype(
         ("address", "u8"),
         ("person", "u8"),
         ("time", "f8"),  # of the last request
-        ("event_time", "f8"),  # of the last one that became an event
+        ("event_time", "f8"),  # of the last one that became an event, or -inf
         ("caught_at", "f8"),  # when they last did what only a bot does, or 0
         ("page", "i4"),  # the page on show, or -1
         ("served", "?"),  # some request of theirs has succeeded
@@ -50,7 +50,7 @@ class LiveVisitors:
         if len(firsts):
             new = np.zeros(len(firsts), _VISITOR)
             new["key"], new["address"], new["page"] = keys[firsts], addresses[firsts], -1
-            new["person"] = persons(keys[firsts], self._key)
+            new["person"], new["event_time"] = persons(keys[firsts], self._key), -np.inf
             self.state = grown(self.state, len(self._pool.names))
             self.state[slots[firsts]] = new
         self.state["time"][slots] = times

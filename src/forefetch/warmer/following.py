@@ -47,12 +47,11 @@ async def _read_log(
     while not over():
         if (began := time.monotonic()) >= next_check:
             next_check = began + _FILE_CHECK_SECONDS
-            if await asyncio.to_thread(watcher.follow_model):
+            if await asyncio.to_thread(watcher.renew):
                 planner.forget_items()
         if lines := tail.lines():
             now = time.time()
-            watcher.pipeline.note_failed_fetches(planner.take_failed())
-            planner.follow(await asyncio.to_thread(watcher.read, lines, now), now)
+            planner.follow(await asyncio.to_thread(watcher.read, lines, now, planner.take_failed()), now)
             queue.totals.lines += len(lines)
             queue.filler.secure = watcher.secure
             queue.start_due()

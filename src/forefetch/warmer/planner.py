@@ -34,7 +34,8 @@ class Planner:
 
     def follow(self, news: LogNews, now: float) -> None:
         judged, forecast = news.judged, news.judged.forecast
-        self._unlink(judged.released.tolist())
+        if judged.renumbered:
+            self.forget_items()
         for link, target in zip(judged.links, news.linked, strict=True):
             safe = link.safe and self._queue.can_fetch(target)
             self.policy.link(link.item, link.url, link.size, safe, self._findings.lifetime(target))
@@ -56,13 +57,8 @@ class Planner:
 
     def forget_items(self) -> None:
         """Another model numbers its items anew."""
-        self._unlink(list(self._urls))
-        self._failed = []
-
-    def _unlink(self, items: list[int]) -> None:
-        self.policy.unlink(items)
-        for item in items:
-            self._linked.pop(self._urls.pop(item, ""), None)
+        self.policy.unlink(self._urls)
+        self._urls, self._linked, self._failed = {}, {}, []
 
     def _observe(self, request: LoggedRequest, now: float) -> None:
         target, size, served, seconds = request

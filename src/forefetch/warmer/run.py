@@ -16,8 +16,9 @@ from forefetch.calls import taking
 from forefetch.errors import UsageError
 from forefetch.files import PathLike
 from forefetch.http.strangers import Strangers
-from forefetch.live.checkpoint import Checkpoint
-from forefetch.live.pipeline import LivePipeline
+from forefetch.live.learner import LiveLearner
+from forefetch.live.model_file import WatchedModel
+from forefetch.live.pipeline import LiveSettings
 from forefetch.logs.io.tailing import Tail
 from forefetch.logs.parsing.line_parser import LineParser
 from forefetch.predict.model import Model
@@ -63,19 +64,17 @@ def warm(model: Model | PathLike, options: WarmOptions) -> Warming:
     )
     span, totals = math.inf if options.duration is None else seconds(options.duration), Warming()
 
-    def start_pipeline(model: Model) -> LivePipeline:
-        return LivePipeline(
-            model,
-            options.predictor,
-            width=guesses_wanted(options.settings or PolicySettings()),
-            safety=safety,
-            purpose="personal" if options.predictor == "habits" else "cache",
-            keep_bots=options.keep_bots,
-            site=destination.logged_host,
-            across_hosts=options.via is not None,
-        )
+    live = LiveSettings(
+        options.predictor,
+        guesses_wanted(options.settings or PolicySettings()),
+        safety,
+        "personal" if options.predictor == "habits" else "cache",
+        options.keep_bots,
+        destination.logged_host,
+        across_hosts=options.via is not None,
+    )
 
-    async def run(model: Model, tail: Tail | None, file: Checkpoint | None, port: socket | None) -> None:
+    async def run(model: Model, tail: Tail | None, file: WatchedModel | None, port: socket | None) -> None:
         findings = CacheFindings(None if limits.ttl is None else seconds(limits.ttl))
         client = WarmClient(destination.via, limits, totals)
         judged = cache(lambda: model.judged(destination.permitting(safety)))
@@ -98,7 +97,9 @@ def warm(model: Model | PathLike, options: WarmOptions) -> Warming:
                 await warm_once(queue, with_routes(urls), _stopper(span, options.stop))
                 return
             queue.want(with_routes(urls))
-            watcher = Watcher(model, file, start_pipeline, LineParser(**options.reading()), destination)
+            watcher = Watcher(
+                LiveLearner(model, live, file, saves=False), LineParser(**options.reading()), destination
+            )
             watcher.parse(tail.head)
             planner = Planner(queue, options.settings, share(limits.min_probability or 0))
             if port:
@@ -114,7 +115,7 @@ def warm(model: Model | PathLike, options: WarmOptions) -> Warming:
         if isinstance(model, Model):
             asyncio.run(run(model, tail, None, port))
         else:
-            file = Checkpoint(model)
+            file = WatchedModel(model)
             asyncio.run(run(file.load(), tail, file, port))
     return totals
 

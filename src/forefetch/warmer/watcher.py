@@ -1,7 +1,6 @@
 """Reading the lines of the cache's live log: what was asked for, and what will be next."""
 
 import logging
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,10 @@ import polars as pl
 
 from forefetch.errors import ForefetchError
 from forefetch.live.batch import RequestBatch
-from forefetch.live.checkpoint import Checkpoint
+from forefetch.live.learner import LiveLearner
 from forefetch.live.memo import RuleMemo
-from forefetch.live.pipeline import LivePipeline
 from forefetch.live.results import JudgedForecast
 from forefetch.logs.parsing.line_parser import LineParser
-from forefetch.predict.model import Model
 from forefetch.traffic.cache_statuses import Served, served_by_word
 from forefetch.traffic.encoding.url_index import url_prefix
 from forefetch.traffic.urls import host_of, identities
@@ -44,19 +41,15 @@ class LogNews(NamedTuple):
 
 
 class Watcher:
-    """Feeds log lines to the live pipeline, which `start` makes from a model. It runs off the event loop."""
+    """Feeds log lines to a learner. It runs off the event loop."""
 
-    def __init__(
-        self,
-        model: Model,
-        file: Checkpoint | None,
-        start: Callable[[Model], LivePipeline],
-        parser: LineParser,
-        destination: Destination,
-    ) -> None:
-        self._file, self._start, self._parser, self._destination = file, start, parser, destination
-        self.pipeline = start(model)
-        self._routes, self._routes_since = RuleMemo(_ROUTE, self._read_routes, self.pipeline.urls.limit), 0.0
+    def __init__(self, learner: LiveLearner, parser: LineParser, destination: Destination) -> None:
+        self._learner, self._parser, self._destination = learner, parser, destination
+        learner.begin()
+        self._routes, self._routes_since = (
+            RuleMemo(_ROUTE, self._read_routes, learner.pipeline.urls.limit),
+            0.0,
+        )
         self._unread, self._foreign = 0, 0.0
         self._secure_lead = 0  # the site's own referrers with https, less those without
 
@@ -65,21 +58,26 @@ class Watcher:
         """Whether visitors come over HTTPS, if their referrers have shown it."""
         return self._secure_lead > 0 if self._secure_lead else None
 
-    def read(self, lines: list[str], now: float) -> LogNews:
+    def read(self, lines: list[str], now: float, failed: list[int]) -> LogNews:
         """Our own clock stands in for the log's, which may be coarse, or in an unstated time zone."""
         table = self.parse(lines)
-        judged = self.pipeline.observe(RequestBatch.of_table(table)._replace(time=[now] * table.height))
+        judged = self._learner.observe(
+            RequestBatch.of_table(table)._replace(time=[now] * table.height), failed
+        )
+        if judged.renumbered or now - self._routes_since > _ROUTE_SECONDS:
+            self._routes_since = now
+            self._routes.clear()
         requests = table[np.unique(judged.rows)].filter(
             pl.col("status") // 100 != 4, pl.col("method") == "GET"
         )
         requests = requests.with_columns(
-            url=url_prefix(pl.col("host").fill_null(""), self.pipeline.profile) + pl.col("url"),
+            url=url_prefix(pl.col("host").fill_null(""), self._learner.pipeline.profile) + pl.col("url"),
             bytes=pl.when(pl.col("status") == 200).then("bytes").fill_null(0),
         )
         self._note_scheme(requests)
         urls = [*requests["url"], *(link.url for link in judged.links)]
         self._explain_if_foreign(urls[: requests.height])
-        targets = self._with_routes(urls, now)
+        targets = self._with_routes(urls)
         logged = [
             LoggedRequest(target, size, served_by_word(status), seconds)
             for target, (size, status, seconds) in zip(
@@ -96,30 +94,21 @@ class Watcher:
         self._unread = unread
         return table
 
-    def follow_model(self) -> bool:
-        """Start afresh if the model file has been replaced; its items are then numbered anew."""
-        if self._file is None or not self._file.has_news():
-            return False
+    def renew(self) -> bool:
+        """As `LiveLearner.renew`, with a warning in the place of an error."""
         try:
-            model = self._file.load()
+            return self._learner.renew()
         except ForefetchError as error:
             _log.warning("%s", error)
             return False
-        self.pipeline = self._start(model)
-        self._routes.clear()
-        _log.info("Switched to the new model at %s.", self._file.path)
-        return True
 
-    def _with_routes(self, urls: list[str], now: float) -> list[WarmUrl]:
+    def _with_routes(self, urls: list[str]) -> list[WarmUrl]:
         """A URL that fits no route is one of its own."""
-        if now - self._routes_since > _ROUTE_SECONDS:
-            self._routes_since = now
-            self._routes.clear()
         routes = self._routes(url=urls)["key"].tolist()
         return [WarmUrl(url, route or hash(url)) for url, route in zip(urls, routes, strict=True)]
 
     def _read_routes(self, new: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame({"key": self.pipeline.urls.judge.route_keys(identities(new["url"]))})
+        return pl.DataFrame({"key": self._learner.pipeline.urls.judge.route_keys(identities(new["url"]))})
 
     def _note_scheme(self, requests: pl.DataFrame) -> None:
         if self._destination.hides_scheme:

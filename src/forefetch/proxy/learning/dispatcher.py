@@ -32,7 +32,8 @@ class PrefetchDispatcher:
 
     async def follow(self, judged: JudgedForecast, variants: list[Variant]) -> None:
         """`variants` has one entry for each request of the batch."""
-        await self._release(judged.released.tolist())
+        if judged.renumbered:
+            await self.forget()
         if not judged.forecast.item.size:
             return
         now = float(judged.events.time[-1])
@@ -57,7 +58,9 @@ class PrefetchDispatcher:
 
     async def forget(self) -> None:
         """Unlink all items, as when another model takes over and numbers them anew."""
-        await self._release(list(self._policy_keys))
+        items = list(self._policy_keys)
+        async for some in _steps(len(items)):
+            self._unlink(items[some])
 
     def _carry_out(self, plan: PrefetchPlan[int], forecast: Forecast, variants: list[Variant]) -> None:
         """`variants` has one entry for each row of the forecast."""
@@ -77,10 +80,6 @@ class PrefetchDispatcher:
             else:
                 store.policy.cancel(policy_key)
         self._prefetcher.send_some()
-
-    async def _release(self, items: list[int]) -> None:
-        async for some in _steps(len(items)):
-            self._unlink(items[some])
 
     def _link(self, link: Link, variant: Variant, now: float) -> None:
         target = link.target.encode()

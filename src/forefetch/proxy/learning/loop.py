@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import math
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from time import monotonic, thread_time
 from typing import Any
 
@@ -25,18 +25,11 @@ EASY_WAITING, MAX_WAITING = 10_000, 30_000
 LONGEST_REST = 0.05
 # Serving is busy when it takes this share of a core. Learning may then take a twentieth of its time.
 BUSY_SHARE, LEARNING_SHARE = 0.75, 0.05
-FILE_CHECK_SECONDS = 1
+CHECK_SECONDS = 1
+LAST_SAVE_SECONDS = 60  # to wait for another writer; systemd kills a service 90 s after asking it to stop
 FIRST_RESTART_SECONDS, LONGEST_RESTART_SECONDS = 2, 600  # doubling, since each start may take much memory
 
 _log = logging.getLogger("forefetch")
-
-
-@contextmanager
-def _warning_on_failure() -> Iterator[None]:
-    try:
-        yield
-    except ForefetchError as error:
-        _log.warning("%s", error)
 
 
 class Learning:
@@ -118,36 +111,47 @@ class Learning:
                 pause = FIRST_RESTART_SECONDS
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_RESTART_SECONDS)
-        await self._save("finish")
+        self._stats.model_saves += await self._call("finish", LAST_SAVE_SECONDS)
 
     async def _learn_until_stopped(self) -> None:
-        save_every = seconds(self._settings.save_every) or math.inf
-        next_save, next_check = monotonic() + save_every, monotonic() + FILE_CHECK_SECONDS
+        saves, save_every = self._settings.saves_model(), seconds(self._settings.save_every) or math.inf
+        next_save, next_check = monotonic() + save_every, monotonic() + CHECK_SECONDS
         while self._queue or not self._stopping:
             await self._learn_some()
             if self.save_wanted and len(self._queue) < MAX_BATCH:
-                self.save_wanted, next_check = False, 0.0
-                next_save = 0.0 if self._settings.saves_model() else next_save
-            if not self._settings.model or monotonic() < min(next_check, next_save):
-                continue
-            if self._settings.saves_model() and (monotonic() >= next_save or await self._call("is_save_due")):
-                with _warning_on_failure():
-                    await self._save()
+                self.save_wanted, next_check, next_save = False, 0.0, 0.0
+            if saves and (
+                monotonic() >= next_save or (monotonic() >= next_check and await self._call("is_save_due"))
+            ):
+                saved = await self._train("save")
+                self._stats.model_saves += saved
                 next_save = monotonic() + save_every  # from its end, so slow saves leave time to learn
-            with _warning_on_failure():
-                await self._adopt_replacement()
-            next_check = monotonic() + FILE_CHECK_SECONDS
+            if monotonic() >= next_check:
+                await self._train("renew")
+                next_check = monotonic() + CHECK_SECONDS
+
+    async def _train(self, method: str) -> bool:
+        """Call the learner's `save` or `renew`, and say whether it has another model now."""
+        began, served, has_trained = monotonic(), thread_time(), False
+        try:
+            if has_trained := await self._call(method):
+                await self._dispatcher.forget()
+                await self._publish_rules()
+                await self._rest(monotonic() - began, thread_time() - served)
+        except ForefetchError as error:
+            _log.warning("%s", error)
+        return has_trained
 
     async def _learn_some(self) -> None:
         if not self._queue:
             self._news.clear()
             with suppress(TimeoutError):
-                async with asyncio.timeout(FILE_CHECK_SECONDS):
+                async with asyncio.timeout(CHECK_SECONDS):
                     await self._news.wait()
             return
         rows, variants = self._queue.take()
         began, served = monotonic(), thread_time()
-        judged: JudgedForecast = await self._call("observe", rows, self._dispatcher.take_failures())
+        judged: JudgedForecast = await self._call("observe_rows", rows, self._dispatcher.take_failures())
         await self._dispatcher.follow(judged, variants)
         self._stats.requests_learned += judged.people
         self._stats.requests_of_bots += len(rows) - judged.people
@@ -165,15 +169,6 @@ class Learning:
             await asyncio.sleep(0.005)
             if thread_time() - served < BUSY_SHARE * (monotonic() - began):
                 return
-
-    async def _save(self, method: str = "save") -> None:
-        saved = await self._call(method)
-        self._stats.model_saves += saved
-
-    async def _adopt_replacement(self) -> None:
-        if await self._call("adopt_replacement"):
-            await self._dispatcher.forget()
-            await self._publish_rules()
 
     async def _publish_rules(self) -> None:
         if self.speculation:

@@ -28,7 +28,6 @@ _ENVIRONMENT = {
     "NUMPY_MADVISE_HUGEPAGE": "0",
     "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:0,muzzy_decay_ms:0",
 }
-_RETURNING_MUCH = ("begin", "save", "adopt_replacement")
 
 
 class LearnerProcess:
@@ -90,7 +89,6 @@ def _answer_calls() -> None:
         os.nice(NICENESS)  # first, so that the libraries' threads inherit it
 
     from forefetch.proxy.learning.learner import ProxyLearner
-    from forefetch.training.memory import return_freed_memory
 
     learner = ProxyLearner(pickle.load(calls))
     while True:
@@ -99,8 +97,6 @@ def _answer_calls() -> None:
         answers.write(pickle.dumps((result, error, messages.waiting), pickle.HIGHEST_PROTOCOL))
         answers.flush()
         messages.waiting.clear()
-        if method in _RETURNING_MUCH and result is not False:
-            return_freed_memory()
 
 
 def _outcome(method: Any, arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:

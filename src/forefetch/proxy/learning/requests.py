@@ -59,7 +59,7 @@ def _is_learnable(exchange: Exchange) -> bool:
 
 
 def _row_of(exchange: Exchange) -> tuple[Any, ...]:
-    """The fields of a `RequestBatch`, and the duration. The client is the one that a trusted proxy named."""
+    """The fields of a `RequestBatch`. The client is the one that a trusted proxy named."""
     request = exchange.request
     field = request.fields.get
     return (
@@ -76,6 +76,7 @@ def _row_of(exchange: Exchange) -> tuple[Any, ...]:
         exchange.sent_bytes,
         exchange.content_type[:LONGEST_FIELD],
         request.personal,
+        None,
         exchange.ended - exchange.began,
     )
 

@@ -8,11 +8,12 @@ from dataclasses import replace
 import pytest
 
 import forefetch
-from forefetch.live.checkpoint import UnsavedRequests
+from forefetch.live import batch as batches
+from forefetch.live import learner as learning
 from forefetch.predict import archive
 from forefetch.predict.model_file import WriteLock
 from tests.live.batches import batch_of
-from tests.live.serving import AGENT, learned, save, serve, started
+from tests.live.serving import AGENT, learned, serve, started
 from tests.proxy.rig import BROWSER, Origin, proxy_process
 from tests.servers import wait_until
 from tests.training.models import DAY, line, saved, successes, tours
@@ -40,7 +41,7 @@ def test_serving_an_old_model_leaves_its_rules(model, tmp_path, visitors):
     for day in (400, 401):
         learner = started(model)
         serve(learner, people(day * DAY, visitors, ["/"] if visitors == 1 else TOUR), tmp_path)
-        assert learner.finish()
+        assert learner.finish(0)
     new = forefetch.load(model)
     assert forefetch.export(new, "nginx", tmp_path / "after").plan.rules.height == rules.height > 0
     assert successes(new)["/a.html"] > 0.9 * (250 + 2 * (visitors - 1))
@@ -50,7 +51,7 @@ def test_serving_an_old_model_leaves_its_rules(model, tmp_path, visitors):
 def test_a_model_from_the_proxy_has_an_end_and_ages_from_there(model, tmp_path):
     learner = started(model)
     serve(learner, people(), tmp_path)
-    learner.finish()
+    learner.finish(0)
     later = forefetch.train(saved(tmp_path / "later.log", people(14 * DAY, urls=["/"])), model, update=True)
     assert successes(later)["/a.html"] == pytest.approx(10, rel=0.01)
 
@@ -58,21 +59,22 @@ def test_a_model_from_the_proxy_has_an_end_and_ages_from_there(model, tmp_path):
 def test_days_of_traffic_age_a_model_and_a_trickle_does_not(model, tmp_path):
     forefetch.train(saved(tmp_path / "old.log", people(count=250) * 8), model)
     for visitors, left in ((1, pytest.approx(2000, rel=0.3)), (250, pytest.approx(1000, rel=0.15))):
-        learner = started(model)
+        learner = started(model, save_every=0)
         for half_day in range(1, 29):
             serve(
                 learner,
                 people(half_day * DAY // 2, visitors, ["/", "/c.html"][: 1 + (visitors > 1)]),
                 tmp_path,
             )
-        assert successes(learned(learner._pipeline))["/a.html"] == left
+            assert half_day % 14 or learner.renew()
+        assert successes(learned(learner.pipeline))["/a.html"] == left
 
 
 @pytest.mark.parametrize(("client", "seconds", "late"), [(None, 0.2, 0), ("127.0.0.1", 0.2, 1), (None, 9, 9)])
 def test_a_log_of_what_the_proxy_learned_adds_nothing(model, tmp_path, client, seconds, late):
     learner = started(model)
     serve(learner, people(), tmp_path, client, seconds)
-    learner.finish()
+    learner.finish(0)
     served = forefetch.load(model)
     after = update(saved(tmp_path / "front.log", people(late)), model)
     assert successes(after) == dict.fromkeys(TOUR, 20)
@@ -83,7 +85,7 @@ def test_a_log_of_what_the_proxy_learned_adds_nothing(model, tmp_path, client, s
 def test_another_servers_log_of_the_same_time_counts(model, tmp_path):
     learner = started(model)
     serve(learner, people(), tmp_path)
-    learner.finish()
+    learner.finish(0)
     other = saved(tmp_path / "other.log", (text.replace("203.0.113.", "198.51.100.") for text in people()))
     assert successes(update(other, model)) == dict.fromkeys(TOUR, 40)
 
@@ -94,7 +96,7 @@ def test_what_was_not_saved_before_an_update_counts_once(model, tmp_path, logged
     serve(learner, people(), tmp_path)
     update(saved(tmp_path / "access.log", people() * logged + people(3600)), model)
     assert learner.is_save_due()
-    assert save(learner)
+    assert learner.save()
     assert successes(forefetch.load(model)) == dict.fromkeys(TOUR, 40)
 
 
@@ -102,11 +104,11 @@ def test_what_was_not_saved_before_an_update_counts_once(model, tmp_path, logged
 def test_a_front_ends_log_with_saved_and_unsaved_requests_counts_each_once(model, tmp_path, client):
     learner = started(model)
     serve(learner, people(), tmp_path, client)
-    save(learner)
+    learner.save()
     serve(learner, people(1200), tmp_path, client)
     update(saved(tmp_path / "front.log", people() + people(1200)), model)
     serve(learner, people(2400), tmp_path, client)
-    save(learner)
+    learner.save()
     assert successes(forefetch.load(model)) == dict.fromkeys(TOUR, 60)
 
 
@@ -114,7 +116,7 @@ def test_a_client_that_repeats_itself_across_a_save_counts_each_time(model, tmp_
     learner = started(model)
     for second in range(3):
         serve(learner, [line(second, "/") + AGENT], tmp_path)
-        assert save(learner)
+        assert learner.save()
     assert successes(forefetch.load(model))["/"] == pytest.approx(3, abs=0.01)
 
 
@@ -122,9 +124,8 @@ def test_a_save_holds_clicks_but_no_address_and_no_url_that_only_personal_reques
     learner = started(model)
     for personal, urls in ((False, TOUR), (True, ["/", "/members/plan"])):
         rows = [(1e9 + 99 * personal + n, "203.0.113.7", url) for n, url in enumerate(urls)]
-        batch = batch_of(rows, personal=personal)
-        learner.observe([(*row[:-1], 0.1) for row in zip(*batch, strict=True)], [])
-    assert learner.finish()
+        learner.observe(batch_of(rows, personal=personal))
+    assert learner.finish(0)
     stored = forefetch.load(model)
     assert (set(stored.facts.frame["url"]), stored.clicks.recent.height > 0) == (set(TOUR), True)
     assert {path.name for path in tmp_path.iterdir()} == {"site.ff", ".site.ff.lock"}
@@ -135,24 +136,25 @@ def test_the_last_save_waits_for_an_update(model, tmp_path):
     serve(learner, people(), tmp_path)
     with WriteLock(model).waiting():
         assert not learner.save()
-        (stopping := threading.Thread(target=learner.finish)).start()
+        (stopping := threading.Thread(target=learner.finish, args=[60])).start()
         forefetch.train(saved(tmp_path / "other.log", people(3600))).save(model)
     stopping.join()
     assert successes(forefetch.load(model)) == pytest.approx(dict.fromkeys(TOUR, 40), abs=0.1)  # aged an hour
 
 
-def test_a_save_that_fails_is_not_hurried_again_and_loses_no_request(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(UnsavedRequests, "is_half_full", lambda _: True)
+@pytest.mark.parametrize("failing", [(archive, "write"), (learning, "train")])
+def test_a_save_that_fails_is_not_hurried_again_and_loses_no_request(model, tmp_path, monkeypatch, failing):
+    monkeypatch.setattr(batches, "_PACKED_REQUESTS", 1)
+    monkeypatch.setattr(learning, "MOST_KEPT_BYTES", 100)
     learner = started(model)
     serve(learner, people(), tmp_path)
     assert learner.is_save_due()
     with monkeypatch.context() as patch, pytest.raises(forefetch.ForefetchError, match="No space"):
-        patch.setattr(archive, "write", write_to_a_full_disk)
+        patch.setattr(*failing, write_to_a_full_disk)
         learner.save()
-    assert learner.adopt_replacement()
-    assert successes(learned(learner._pipeline)) == dict.fromkeys(TOUR, 20)  # so the judge knows them too
+    assert successes(learned(learner.pipeline)) == dict.fromkeys(TOUR, 20)  # so the judge knows them too
     assert not learner.is_save_due()
-    assert save(learner)
+    assert learner.save()
     assert successes(forefetch.load(model)) == dict.fromkeys(TOUR, 20)
 
 
@@ -163,7 +165,7 @@ def test_a_save_keeps_urls_as_long_as_training_did(model, tmp_path, options, max
     forefetch.train(saved(tmp_path / "old.log", people() + days), model, half_life="off", **options)
     learner = started(model, safety=forefetch.SafetyRules(max_age=max_age))
     serve(learner, people(40 * DAY + 9000, urls=["/"]), tmp_path)
-    assert save(learner)
+    assert learner.save()
     assert successes(forefetch.load(model))["/a.html"] == 20
 
 
@@ -173,7 +175,7 @@ def test_a_model_that_never_recorded_its_max_age_still_lets_urls_lapse(model, tm
     learner = started(model)
     for day in range(1, 34):
         serve(learner, people(day * DAY - 100 * day, 10, ["/", "/c.html"]), tmp_path)
-    assert save(learner)
+    assert learner.save()
     assert "/a.html" not in successes(forefetch.load(model))
 
 
@@ -185,14 +187,29 @@ def test_the_deny_list_outlasts_the_models_file(model, tmp_path, monkeypatch):
         patch.setattr(archive, "write", write_to_a_full_disk)
         learner.save()
     model.unlink()
-    assert learner.adopt_replacement()
-    assert learner._pipeline._safety.deny == ("^/a",)
-    assert save(learner)
+    assert learner.save()
+    assert learner.pipeline.urls._rules.deny == ("^/a",)
     assert forefetch.load(model).deny == ("^/a",)
 
 
-def write_to_a_full_disk(model, path):
-    raise forefetch.ForefetchError(f"Cannot write {path}: No space left on device.")
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_the_limit_on_urls_holds_while_the_file_cannot_be_saved(model, tmp_path, is_damaged):
+    learner = started(model, max_urls=10, keep_bots=True)
+    serve(learner, people(urls=[f"/{n}.html" for n in range(30)]), tmp_path)
+    if is_damaged:
+        model.write_bytes(b"half a copy")
+        with pytest.raises(forefetch.ForefetchError, match="damaged"):
+            learner.save()
+    with WriteLock(model).waiting():
+        assert (learner.is_save_due(), learner.save(), learner.renew()) == (True, False, True)
+    assert len(learner.pipeline.urls.names) == 10
+    model.unlink()
+    assert learner.save()
+    assert set(successes(forefetch.load(model)).values()) == {20}
+
+
+def write_to_a_full_disk(*arguments, **options):
+    raise forefetch.ForefetchError("Cannot write: No space left on device.")
 
 
 def test_sighup_saves_and_the_proxys_own_log_adds_nothing(model, tmp_path):

@@ -1,0 +1,178 @@
+"""Learning from live traffic for as long as it runs: a pipeline predicts, and training renews its model."""
+
+import gc
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from forefetch.errors import ForefetchError
+from forefetch.live.batch import MOST_KEPT_BYTES, KeptRequests, RequestBatch
+from forefetch.live.model_file import WatchedModel
+from forefetch.live.pipeline import COUNTS_PER_URL, LivePipeline, LiveSettings, lag_at
+from forefetch.live.results import JudgedForecast
+from forefetch.predict.history import FROM_PROXY
+from forefetch.predict.model import Model
+from forefetch.traffic.clock import DAY
+from forefetch.traffic.facts import shows_harm
+from forefetch.traffic.profile import SiteProfile
+from forefetch.traffic.sites import with_twins
+from forefetch.training.memory import return_freed_memory
+from forefetch.training.run import train
+from forefetch.training.settings import TrainSettings
+from forefetch.units import seconds
+
+_TRAINING_MEMORY = "425MB"  # training reckons 400 MB of it for libraries, which are loaded already
+_YOUNG_SECONDS = 600  # between the trainings of a model that is not saved, while its requests double
+
+
+class LiveLearner:
+    """Runs a `LivePipeline`, keeps its requests, and starts another once training has learned them.
+
+    If it `saves`, the model is the one in `file`, and requests are kept until they are in there. Otherwise
+    the model stays in memory, until the file is replaced. Call `begin` first, and `renew` every second.
+    """
+
+    pipeline: LivePipeline
+
+    def __init__(self, model: Model, settings: LiveSettings, file: WatchedModel | None, saves: bool) -> None:
+        self._model, self._settings, self._file, self._saves = model, settings, file, saves
+        self._kept = KeptRequests()
+
+    def begin(self) -> None:
+        """Start a pipeline from the model. The first time, this may have to compile."""
+        self.pipeline = LivePipeline(self._model, self._settings)
+        self._model_requests = self._model.facts.frame["successes"].sum()
+        self._first = self._last = 0.0  # the dates of the pipeline's requests
+        self._kept_before = self._kept.size()
+        if self._saves:  # the file holds the rest; should it go, the deny list must not
+            self._model = Model().denying(self._model.deny)
+        return_freed_memory()
+
+    def observe(self, batch: RequestBatch, failed: Sequence[int] = ()) -> JudgedForecast:
+        """As `LivePipeline.observe`."""
+        judged = self.pipeline.observe(batch, failed)
+        self._kept.add(self.pipeline.storable(batch), judged.people)
+        if judged.people:
+            self._first, self._last = self._first or batch.time[0], batch.time[-1]
+        return judged
+
+    def is_save_due(self) -> bool:
+        """Whether to save now, before the usual time: to keep up, or before switching to a new model."""
+        # Requests that a failed save has left do not hurry the next, since each try stops prefetching.
+        has_many = self._kept.size() - self._kept_before > MOST_KEPT_BYTES // 2
+        return has_many or self.pipeline.is_full() or bool(self._file and self._file.has_news())
+
+    def save(self, patience: float = 0) -> bool:
+        """Have training add the kept requests to the model's file, and say whether it did.
+
+        It waits `patience` seconds for another writer. What is not saved is tried again next time.
+        """
+        if not (self._file and self._saves and self._kept.people):
+            return False
+        with self._file.lock.if_free(patience) as free:
+            if free:
+                self._model = self._file.load() if self._file.path.exists() else self._model
+                self._train(self._file)
+        return free
+
+    def finish(self, patience: float) -> bool:
+        """The last save, which fails unless all requests are in the file."""
+        saved = self.save(patience)
+        if self._file and self._saves and self._kept.people:
+            raise ForefetchError(f"Cannot write {self._file.path}: another run is still using it.")
+        return saved
+
+    def renew(self) -> bool:
+        """Switch to a replaced file, or train in memory if that is due; say whether it did either."""
+        if self._file and self._file.has_news():
+            self._model = self._file.load()
+            self._kept = self._kept if self._saves else KeptRequests()
+        elif self._file and self._saves:
+            if not self.pipeline.is_full():  # and it could not be saved
+                return False
+            with suppress(ForefetchError):
+                self._model = self._file.load()
+        else:
+            wait = _YOUNG_SECONDS if self._kept.people > self._model_requests else DAY
+            if self._last - self._first < wait and not self.is_save_due():
+                return False
+        self._train(None)
+        return True
+
+    def _train(self, out: WatchedModel | None) -> None:
+        """Add the kept requests to the model, write it to `out` if that is given, and start from it."""
+        profile, kept, is_trained = self.pipeline.profile, self._kept, False
+        del self.pipeline  # it need not fit in memory beside training
+        gc.collect()  # its parts refer to each other
+        return_freed_memory()
+        self._kept = kept if self._saves else KeptRequests()
+        try:
+            for requests in kept.tables():
+                self._model = _trained(self._model, requests, self._settings, profile)
+            is_trained = True
+            if out:
+                out.write(self._model)
+                self._kept = KeptRequests()
+        finally:
+            self.begin()
+            for batch in () if is_trained else kept.latest():  # they may show a URL to be unsafe
+                self.pipeline.catch_up(batch)
+
+
+def _trained(model: Model, requests: pl.DataFrame, settings: LiveSettings, live: SiteProfile) -> Model:
+    """The model updated with requests that were read by a `live` profile.
+
+    It keeps its half-life, and any limits that are higher than those of the settings.
+    """
+    history, clock, first = model.history, model.clock(), float(requests["time"].dt.epoch("s")[0])
+    if (lag := lag_at(first, clock)) > clock.lag:
+        model = replace(model, history=replace(history, lag=lag, lag_since=first))
+    tables = (model.sequences.objects, model.sequences.pages, model.clicks.links, model.habits.frame)
+    cases = max(settings.max_urls, model.variables.frame.height)
+    options: dict[str, Any] = {
+        "half_life": history.half_life or "off",
+        "max_urls": max(settings.max_urls, model.facts.frame.height),
+        "max_counts": max(COUNTS_PER_URL * cases, *map(len, tables)),
+        "max_age": max(seconds(settings.safety.max_age), _max_age_of(model)),
+        "deny": settings.safety.deny,
+    }
+    requests = _with_site_hosts(requests, history.profile, settings, live)
+    requests = requests.with_columns(cache_status=pl.lit(FROM_PROXY))
+    model = train(requests, update=model, memory=_TRAINING_MEMORY, keep_bots=settings.keep_bots, **options)
+    # A warmer asks its own site for every URL that is named without a host.
+    site, own = (
+        model.history.profile,
+        with_twins({settings.site or ""}) + live.own_hosts * (not live.absolute_urls),
+    )
+    if (settings.site or settings.across_hosts) and not site.absolute_urls and set(site.sites[:1]) - set(own):
+        raise ForefetchError(
+            f"Nearly all requests are for {site.sites[0]}; to go on learning, give it as --site."
+        )
+    return model
+
+
+def _with_site_hosts(
+    requests: pl.DataFrame, stored: SiteProfile, settings: LiveSettings, live: SiteProfile
+) -> pl.DataFrame:
+    """The requests under the hosts by which training should know them."""
+    host = pl.col("host")
+    if live.absolute_urls:
+        return requests.with_columns(host.fill_null(pl.lit(settings.site, pl.String)))
+    if settings.site and not settings.across_hosts:  # or a busier site in the log would take the model over
+        requests = requests.filter(host.is_in(live.own_hosts).fill_null(True))
+    if not stored.sites:
+        return requests
+    # A host that was taken for the model's site, as on a staging server, counts for it.
+    return requests.with_columns(host.replace(list({*live.own_hosts} - {*stored.own_hosts}), stored.sites[0]))
+
+
+def _max_age_of(model: Model) -> float:
+    """The `max_age` that the model was trained with, or else one that drops nothing from it today."""
+    if model.history.max_age:
+        return model.history.max_age
+    served = model.facts.frame.filter(pl.col("last_seen") > 0, ~shows_harm())["last_seen"].to_numpy()
+    span = model.history.end - float(served.min(initial=model.history.end))
+    return max(seconds(TrainSettings.max_age), span + DAY)
