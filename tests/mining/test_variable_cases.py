@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import forefetch
-from forefetch.mining.variable_cases.counts import VariableCounts, propose
-from forefetch.mining.variable_cases.url_texts import UrlTexts
+from forefetch.mining.variable_cases.counts import VariableCounts
+from forefetch.predict.variables.catalog import LogCatalog
+from forefetch.predict.variables.proposer import Proposer
+from forefetch.traffic.encoding.keys import stable_keys
 from forefetch.traffic.prepare import prepare
 from tests.articles import log_of, readings
 from tests.predict.visits import table
@@ -33,8 +35,9 @@ def listed(counts):
 
 
 def made_up(counts, url):
-    texts = UrlTexts(pl.DataFrame({"url": [url], "is_page": [not url.endswith(".ts")]}))
-    return propose(counts.counter(texts), np.zeros(1, np.int32), np.ones(1, np.float32), 0.3)[1].to_list()
+    catalog = LogCatalog(pl.DataFrame({"url": [url], "key": stable_keys(pl.Series([url]))}))
+    request = np.zeros(1, np.int32), np.array([not url.endswith(".ts")]), np.ones(1, np.float32)
+    return catalog.urls_of(Proposer(counts, catalog).propose(*request, 0.3)["item"]).to_list()
 
 
 @pytest.mark.parametrize(
@@ -178,7 +181,7 @@ def test_the_cases_of_a_format_2_model_still_apply():
 
 @pytest.mark.parametrize("solution", ["/{i2}", "/{i0}", "/{i1", "/{i1+x}", "/{i1}" + "x" * 1000])
 def test_a_damaged_stored_solution_gives_no_url(solution):
-    frame = counts_of(readings(12)).general().frame
+    frame = counts_of(readings(12)).frame
     damaged = frame.with_columns(pl.col("templates").str.replace("\t.*", "\t" + solution))
     assert made_up(VariableCounts(frame), "/article/7") == ["/article/7/figures"]
     assert made_up(VariableCounts(damaged), "/article/7") == []
@@ -189,13 +192,12 @@ def test_a_clickstream_has_no_variables(tmp_path):
     assert VariableCounts.count(prepare(tmp_path / "visits.seq")).frame.is_empty()
 
 
-def test_reused_ids_take_their_new_urls():
-    texts = UrlTexts()
-    for turn in range(50):
-        texts.name(np.array([turn % 3, 3]), pl.Series([f"/page/{turn}", "/é" * turn]), [True, True])
-    assert texts.texts(np.arange(4)).to_list() == ["/page/48", "/page/49", "/page/47", "/é" * 49]
-    assert len(texts.text) < 1000
-    assert [texts.values(*first[:2]) for first in texts.records["first"][:3]] == [["48"], ["49"], ["47"]]
+def test_a_flood_of_long_cases_fills_the_table_and_leaves_the_others_exact():
+    shapes = [f"{n:o}".translate(str.maketrans("01234567", "aeioulmn")) for n in range(4000)]
+    flood = [[f"/{shape}/5/{end * 900}" for end in "stuvw"] for shape in shapes]
+    counts = counts_of(readings(20) + flood + readings(20, 900_000))
+    assert counts.frame["templates"].str.len_bytes().sum() < 15e6
+    assert listed(counts) == {("/article/:id", "/article/:id/figures"): (40, 40)}
 
 
 _PIECES = st.sampled_from([*"/?&=.-%{}é \t", "12", "007", "9" * 30, "ab", "page3", "aB3dE5gH9", "x" * 600])

@@ -15,7 +15,6 @@ from forefetch.mining.case_settings import CaseSettings
 from forefetch.mining.cases import arrivals
 from forefetch.mining.events import FALLBACK, SAME_VISIT, Events, Predictor
 from forefetch.mining.stream import by_visitor, events_of, named
-from forefetch.mining.variable_cases.counts import visitor_keys
 from forefetch.options import CaseOptions, EvaluateOptions
 from forefetch.predict.blend.online_fitting import OnlineFitter
 from forefetch.predict.blend.predictor import Blend
@@ -135,7 +134,8 @@ def _test_set(parts: Split) -> _TestSet:
     answer_of = np.full(len(row), -1)
     answer_of[row[cursors]] = np.arange(len(cursors))
     in_test = np.arange(len(row)) >= len(earlier)
-    visitors = ordered["visitor"].to_numpy()[cursors], visitor_keys(parts.test, requests)
+    keys = parts.test.visitors["key"].to_numpy()[requests["visitor"].to_numpy()]
+    visitors = ordered["visitor"].to_numpy()[cursors], keys
     return _TestSet(events_of(requests), in_test, grouped, cursors, answer_of, *visitors)
 
 
@@ -167,8 +167,8 @@ def _answer(
         learning = [(ngrams, ngrams.learn(events, weights, recent)) for ngrams, recent in learning]
         if learner and fitter:
             learner.trends.learn(events, learner.traits, weights)
-            if learner.traffic.timed:
-                learner.variables.learn(events, test.visitor_keys[rows], weights)
+            if learner.traffic.timed and isinstance(blend := running["blend"], WithVariables):
+                blend.learn(events, test.visitor_keys[rows], weights)
     return answers
 
 

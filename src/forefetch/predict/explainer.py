@@ -15,7 +15,6 @@ from forefetch.mining.sequences import SequenceCounts
 from forefetch.mining.stream import events_of, traits_of
 from forefetch.mining.trends import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
-from forefetch.mining.variable_cases.url_texts import UrlTexts
 from forefetch.predict.blend import candidates
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.blend.reranker import Reranker
@@ -71,7 +70,7 @@ class Explainer:
         self._items, self._timed = facts.frame.select("url", "key", "is_page"), facts.end > 0
         self._traits = traits_of(self._items)
         self._sequences, self._trends, self._weights = sequences, trends, weights
-        self._variables = variables.general()
+        self._variables = variables.pruned(variables.frame.height)
         self._variable_cases = {case["key"]: case for case in self._variables.listed().to_dicts()}
         self._names_hosts = not self._items["url"].str.starts_with("/").all()
         self._streams: dict[Objects, ModelCounts] = {}
@@ -90,7 +89,10 @@ class Explainer:
         visit = visit.with_columns(item=catalog.intern_made_up(visit["url"]))
         new = visit.filter(pl.col("item") >= self._items.height).unique("item", maintain_order=True)
         running = PREDICTORS[name_of(predictor)](self._stream(objects, new))
-        whole = self._with_variables(running, visit, objects, catalog)
+        whole: Predictor = running
+        if self._variable_cases and isinstance(running, Blend):
+            cases = self._variables.for_pages() if objects == "pages" else self._variables
+            whole = WithVariables(running, cases, catalog, fetched=False)
         forecast = whole.observe(events_of(self._requests(visit)), top)
         names, rows = catalog.urls(), []
         for item, chance, basis in zip(
@@ -106,15 +108,6 @@ class Explainer:
                 case = _phrase(basis, visit) + (f" ({count:,.0f} of {total:,.0f} times)" if total else "")
                 rows.append((names[item], round(chance, 6), case))
         return pl.DataFrame(rows, _COLUMNS, orient="row")
-
-    def _with_variables(
-        self, exact: Predictor, visit: pl.DataFrame, objects: Objects, catalog: LogCatalog
-    ) -> Predictor:
-        if not (self._variable_cases and isinstance(exact, Blend)):
-            return exact
-        texts = UrlTexts()
-        texts.name(visit["item"].to_numpy(), visit["url"], visit["is_page"].to_numpy())
-        return WithVariables(exact, self._variables.counter(texts, objects), catalog, fetched=False)
 
     def _visit(self, urls: list[str]) -> pl.DataFrame:
         """The URLs as the model names them, with their keys and whether they are pages."""

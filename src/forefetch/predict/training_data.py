@@ -11,8 +11,7 @@ from forefetch.mining.cases import STRINGS, CaseShape
 from forefetch.mining.counter import NgramCounts
 from forefetch.mining.stream import Traits, by_visitor, events_of, traits_of, without_crawlers
 from forefetch.mining.trends import Trends
-from forefetch.mining.variable_cases.counter import VariableCounter
-from forefetch.mining.variable_cases.counts import counter_of
+from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict.blend.fitting import adapted, examples_of
 from forefetch.predict.blend.reranker import Reranker, shipped_weights
 from forefetch.traffic.dataset import Traffic
@@ -83,8 +82,8 @@ class TrainingPart:
         return reranker
 
     @cached_property
-    def variables(self) -> VariableCounter:
-        return counter_of(self.traffic)
+    def variables(self) -> VariableCounts:
+        return VariableCounts.count(self.traffic)
 
     def habits(self) -> HabitsPredictor:
         """Habits are learned online, from the visitor's earlier events."""

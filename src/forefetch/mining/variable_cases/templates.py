@@ -8,13 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forefetch.compiled import Record, inner, tight
-from forefetch.mining.variable_cases.variables import ID, IN_RUN, LONGEST_CONSTANT, NAME, OPAQUE, Text
 
 FAILED = -1
-TEMPLATE_ROOM = 5000  # a name of one character takes four
+LONGEST_URL, TEMPLATE_ROOM = 1000, 5000  # a name of one character takes four
+LONGEST_CONSTANT = 5  # a longer id that the problem does not hold is another object's
 STEP_DIGITS, _LONGEST_STEP = 5, 100  # pages, offsets and chapters; a longer number is an id, and has no next
 _OPEN, _CLOSE, _PLUS, _MINUS, _ZERO = b"{}+-0"
 
+# The kinds of variable, by their letters in a template. What may be a token is OPAQUE, and is never copied.
+ID, NAME, OPAQUE = b"inx"
+VARIABLE = np.dtype(
+    [
+        ("start", "i8"),
+        ("end", "i8"),
+        ("kind", "u1"),
+        ("digits", "u1"),  # how many at its end may be another URL's id, as in `p12`
+        ("may_stay", "?"),  # whether a solution may hold its value as a constant
+    ]
+)
+# By byte: whether it belongs to a run of letters and digits. Variables begin and end where runs do.
+IN_RUN = np.array([byte >= 128 or chr(byte).isalnum() or chr(byte) == "%" for byte in range(256)])
+
+Text = NDArray[np.uint8]
 Variables = NDArray[np.void]
 
 

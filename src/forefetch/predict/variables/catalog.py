@@ -12,6 +12,12 @@ from forefetch.traffic.encoding.keys import KeyIndex, stable_keys
 
 
 class UrlCatalog(Protocol):
+    def __len__(self) -> int: ...
+
+    def urls_of(self, items: NDArray[np.int32]) -> pl.Series:
+        """The URL of each item; empty for one that must be in no case."""
+        ...
+
     def intern_made_up(self, urls: pl.Series) -> NDArray[np.int32]:
         """The item of each URL; one that has none is given one."""
         ...

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from forefetch.arrays import grown
 from forefetch.compiled import Record, as_int, inner, tight, tight_kernel
 from forefetch.mining.events import MADE_UP, SAME_VISIT, Events, Forecast
-from forefetch.mining.variable_cases.counter import WINDOW, VariableCounter
-from forefetch.mining.variable_cases.counts import PROPOSAL, propose
+from forefetch.mining.variable_cases.counter import WINDOW
+from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.variables.catalog import UrlCatalog
+from forefetch.predict.variables.proposer import Proposer
 
 CASE_RESULTS = np.dtype(
     [
@@ -232,14 +233,14 @@ class WithVariables:
     def __init__(
         self,
         exact: Blend,
-        counter: VariableCounter,
+        counts: VariableCounts,
         catalog: UrlCatalog,
         *,
         fetched: bool,
         results: NDArray[np.void] | None = None,
     ) -> None:
-        self._exact, self._counter, self._catalog = exact, counter, catalog
-        self._least, self._following = _LEAST_TO_FETCH if fetched else LEAST_CHANCE, False
+        self._exact, self._catalog, self._proposer = exact, catalog, Proposer(counts, catalog)
+        self._least = _LEAST_TO_FETCH if fetched else LEAST_CHANCE
         self._state = OpenGuesses(
             np.zeros(1, VISIT),
             np.zeros((1, OPEN), GUESS),
@@ -250,16 +251,27 @@ class WithVariables:
 
     def observe(self, events: Events, width: int) -> Forecast:
         forecast = self._exact.observe(events, width)
-        self._following |= self.has_cases()
-        if self._following and len(events.item):
-            proposals = self._proposals(events.item) if width else np.zeros(0, PROPOSAL)
-            self._make_room(events, proposals)
-            is_page = self._counter.urls.records["is_page"][events.item]
+        if self.has_cases() and len(events.item):
+            ngrams, state = self._exact.ngrams, self._state
+            is_page, requests = ngrams.traits["is_page"][events.item], ngrams.tallies["requests"][events.item]
+            rarity = _EVEN_REQUESTS / (_EVEN_REQUESTS + requests) * (width > 0)
+            proposals = self._proposer.propose(events.item, is_page, rarity, self._least)
+            slots = int(events.slot.max()) + 1
+            self._state = state._replace(
+                visits=grown(state.visits, slots),
+                guesses=grown(state.guesses, slots),
+                recent=grown(state.recent, slots),
+                guessed_by=grown(state.guessed_by, len(self._catalog), NOT_GUESSED),
+            )
             _follow(self._state, events, is_page, proposals, forecast)
         return forecast
 
+    def learn(self, events: Events, visitors: NDArray[np.uint64], weights: NDArray[np.float64]) -> None:
+        """Count cases in events that have been observed, given a hash of each one's visitor."""
+        self._proposer.learn(events, visitors, weights, self._exact.ngrams.traits["is_page"])
+
     def has_cases(self) -> bool:
-        return bool(self._counter.table.general)
+        return self._proposer.has_had_cases
 
     def note_failed_fetches(self, items: NDArray[np.int32]) -> None:
         """The origin did not serve these. None is guessed again, and several switch their case off."""
@@ -271,32 +283,7 @@ class WithVariables:
             results["off"][places] |= results["failures"][places] == MOST_FAILURES
             guessed_by[items] = FETCH_FAILED
 
-    def forget(self, items: NDArray[np.int32]) -> None:
-        """These ids have stopped meaning their URLs."""
-        state = self._state
-        state.guessed_by[items[items < len(state.guessed_by)]] = NOT_GUESSED
-        state.visits["open"][np.isin(state.guesses["item"], items).any(axis=1)] = 0
-        state.recent[np.isin(state.recent, items)] = -1
-
     def case_behind(self, item: int) -> int:
         """The key of the case that made an open guess, where there is one visitor."""
         guesses = self._state.guesses[0, : self._state.visits["open"][0]]
         return int(guesses["case"][guesses["item"] == item][0])
-
-    def _proposals(self, items: NDArray[np.int32]) -> NDArray[np.void]:
-        """The made-up URLs that may follow each of these requests, in the order of the requests."""
-        rarity = _EVEN_REQUESTS / (_EVEN_REQUESTS + self._exact.ngrams.tallies["requests"][items])
-        proposals, urls = propose(self._counter, items, rarity, self._least)
-        if len(urls):
-            proposals["item"] = self._catalog.intern_made_up(urls)
-        return proposals
-
-    def _make_room(self, events: Events, proposals: NDArray[np.void]) -> None:
-        state, slots = self._state, int(events.slot.max()) + 1
-        items = int(max(events.item.max(), proposals["item"].max(initial=0))) + 1
-        self._state = state._replace(
-            visits=grown(state.visits, slots),
-            guesses=grown(state.guesses, slots),
-            recent=grown(state.recent, slots),
-            guessed_by=grown(state.guessed_by, items, NOT_GUESSED),
-        )

@@ -1,0 +1,159 @@
+"""Finding the variables in URLs, such as the 12 in `/video/seg12.ts`.
+
+Routes learn their slots from a whole site. Variables follow from a URL's own text, so that counts from any
+two logs add up, and may be smaller than a segment. A URL has two readings. In the first, its variables are
+the runs of letters and digits that are ids or tokens. In the second, the name of the page is one more.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from forefetch.compiled import Record, as_int, tight, tight_kernel
+from forefetch.mining.variable_cases.templates import (
+    ID,
+    IN_RUN,
+    LONGEST_CONSTANT,
+    LONGEST_URL,
+    NAME,
+    OPAQUE,
+    TEMPLATE_ROOM,
+    VARIABLE,
+    Text,
+    Variables,
+    digest,
+    write_problem,
+)
+from forefetch.traffic.routes.segments import HOST
+
+_URL = np.dtype(
+    [
+        ("problem", "u8", 2),  # by reading: the key of its template; 0 if it has nothing to copy
+        # Sets of runs, as one of 64 bits for each. They tell at once that most pairs of URLs make no case.
+        ("runs", "u8"),
+        ("needed", "u8"),  # those that a problem must hold too for this URL to be its solution
+        ("carried", "u8", 2),  # by reading: those that end a variable which may be copied
+        *((offset, "i8") for offset in ("start", "end", "path", "query", "name", "name_end")),  # in the text
+        ("first", "i4", 3),  # where the variables of each reading begin, and the last ones end
+        ("is_page", "?"),  # an asset has only the first reading
+    ],
+    align=True,
+)
+_WORD, _MOST_VARIABLES = 0, 8
+_TOKEN_LENGTH, _LONGEST_NUMBER, _LONGEST_IN_QUERY, _LONGEST_DIMENSIONS = 8, 24, 10, 9
+_PERCENT, _TIMES, _ZERO, _NINE, _LOWER_A, _LOWER_Z, _UPPER_A, _UPPER_Z = b"%x09azAZ"
+
+_PATH = pl.col("url").str.splitn("?", 2).struct[0]
+# A name is the last segment, less its extension and its id; or `name` in `/name/page/2`.
+_UP_TO_NAME = (
+    _PATH.str.strip_suffix("/")
+    .str.replace("/[^/]*/[0-9]*$", "")
+    .str.replace(r"\.[^0-9/.][^/.]{1,4}$", "")
+    .str.replace("-[0-9]{3,}$", "")
+)
+_BEFORE_NAME = pl.col("name_end").str.extract("^.*/(?:[0-9]{3,}-)?", 0)
+
+
+class CutUrls(NamedTuple):
+    """URLs as compiled code takes them."""
+
+    urls: NDArray[np.void]
+    text: Text  # a line for each
+    variables: Variables
+
+    def values(self, first: int, last: int) -> list[str | None]:
+        """The values of a range of `variables`; None for each that must not be copied."""
+        text, spans = self.text.data, self.variables[first:last].tolist()
+        return [None if kind == OPAQUE else str(text[start:end], "utf-8") for start, end, kind, *_ in spans]
+
+
+def cut_urls(urls: pl.Series, is_page: NDArray[np.bool_]) -> CutUrls:
+    """Find the URLs' variables. A URL that is too long, or has a brace or a control character, has none."""
+    url = pl.col("url")
+    unfit = url.str.contains(r"[\x00-\x1f{}]") | (url.str.len_bytes() > LONGEST_URL)
+    frame = urls.to_frame("url").select(url=pl.when(~unfit).then(url).otherwise(pl.lit("")))
+    text = np.frombuffer((frame["url"] + "\n").str.join().cast(pl.Binary).item(), np.uint8).copy()
+    prefixes = frame.select(end=url, path=url.str.extract(HOST, 0), query=_PATH, name_end=_UP_TO_NAME)
+    lengths = prefixes.with_columns(name=_BEFORE_NAME).select(pl.all().str.len_bytes().fill_null(0))
+    cut = CutUrls(np.zeros(len(urls), _URL), text, np.empty(len(text) + 1, VARIABLE))
+    cut.urls["is_page"], cut.urls["start"][1:] = is_page, np.cumsum(lengths["end"].to_numpy() + 1)[:-1]
+    for offset in lengths:
+        cut.urls[offset.name] = cut.urls["start"] + offset.to_numpy()
+    _find_variables(cut, np.empty(TEMPLATE_ROOM, np.uint8))
+    return cut
+
+
+@tight
+def _read_run(text: Text, start: int, in_query: bool, run: Record) -> None:
+    """Describe the run of letters and digits at `start` as a variable, whose kind is 0 if it is a word."""
+    end, letters, digits, last_digits, humps, escaped, after_lower = start, 0, 0, 0, 0, 0, False
+    while IN_RUN[text[end]]:
+        is_digit, escaped = _ZERO <= text[end] <= _NINE, 3 if text[end] == _PERCENT else max(escaped - 1, 0)
+        last_digits = (last_digits + 1) * is_digit
+        if not escaped:
+            letters, digits = letters + (not is_digit), digits + is_digit
+            humps += after_lower and _UPPER_A <= text[end] <= _UPPER_Z
+        end, after_lower = end + 1, not escaped and _LOWER_A <= text[end] <= _LOWER_Z
+    length = end - start
+    is_numbered_word = letters >= 3 and last_digits == digits <= _LONGEST_NUMBER  # `page12`
+    is_mixed = (length >= _TOKEN_LENGTH and letters >= 3) or length > _LONGEST_NUMBER
+    is_token = (digits > 0 and is_mixed and not is_numbered_word) or _TOKEN_LENGTH <= length <= 5 * humps
+    # Visitors' own text goes in the query, so there only a plain number is an id.
+    is_free_text = in_query and digits > 0 and (last_digits < length or length > _LONGEST_IN_QUERY)
+    is_dimensions = length <= _LONGEST_DIMENSIONS and digits == length - 1 and last_digits > 0  # `1200x630`
+    is_dimensions = is_dimensions and text[end - last_digits - 1] == _TIMES
+    id_length = digits if is_numbered_word else length
+    run.kind = OPAQUE if is_token or is_free_text else ID if digits else _WORD
+    run.start, run.end = end - id_length if run.kind == ID else start, end
+    run.digits = 0 if is_token else last_digits
+    run.may_stay = not is_token and (id_length <= LONGEST_CONSTANT or is_dimensions)
+
+
+@tight_kernel
+def _find_variables(cut: CutUrls, scratch: Text) -> None:
+    text, variables, used, seed = cut.text, cut.variables, 0, np.uint64(0)
+    for url in cut.urls:
+        url.first[0], at, name_bit, has_word, has_token = used, url.path, np.uint64(0), False, False
+        while at < url.end:
+            if not IN_RUN[text[at]]:
+                at += 1
+                continue
+            run = variables[used]
+            _read_run(text, at, at > url.query, run)
+            # `p12` and `12` share their bit.
+            key = digest(text, run.end - run.digits if run.digits else at, run.end, seed)
+            bit = np.uint64(1) << (key >> np.uint64(58))
+            url.runs |= bit
+            if run.kind != _WORD:
+                url.needed |= bit * np.uint64(not run.may_stay)
+                url.carried[0] |= bit * np.uint64(run.kind == ID)
+                used += 1
+            if url.name <= at < url.name_end:
+                name_bit, has_word, has_token = bit, has_word or not run.kind, has_token or run.kind == OPAQUE
+            at = run.end
+        url.first[1] = used
+        if has_word and not has_token and IN_RUN[text[url.name]] and IN_RUN[text[url.name_end - 1]]:
+            url.carried[1], used = url.carried[0] | name_bit, _add_name(variables, url, used)
+        url.first[2] = used
+        for reading in range(2):
+            own = variables[url.first[reading] : url.first[reading + 1]]
+            url.carried[reading] *= np.uint64(len(own) <= _MOST_VARIABLES)
+            if url.carried[reading]:
+                url.problem[reading] = digest(scratch, 0, write_problem(text, url, own, scratch, 0), seed)
+
+
+@tight
+def _add_name(variables: Variables, url: Record, used: int) -> int:
+    """Write the second reading after the first: the variables outside the name, and the name among them."""
+    first_reading = variables[url.first[0] : url.first[1]]
+    for variable in first_reading:
+        variables[used] = variable
+        used += variable.end <= url.name
+    name = variables[used]
+    name.start, name.end, name.kind = url.name, url.name_end, NAME
+    for variable in first_reading:
+        variables[used + 1] = variable
+        used += variable.start >= url.name_end
+    return as_int(used + 1)
