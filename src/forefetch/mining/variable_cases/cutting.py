@@ -26,7 +26,6 @@ from forefetch.mining.variable_cases.templates import (
     digest,
     write_problem,
 )
-from forefetch.traffic.routes.segments import HOST
 
 _URL = np.dtype(
     [
@@ -43,17 +42,9 @@ _URL = np.dtype(
 )
 _WORD, _MOST_VARIABLES = 0, 8
 _TOKEN_LENGTH, _LONGEST_NUMBER, _LONGEST_IN_QUERY, _LONGEST_DIMENSIONS = 8, 24, 10, 9
-_PERCENT, _TIMES, _ZERO, _NINE, _LOWER_A, _LOWER_Z, _UPPER_A, _UPPER_Z = b"%x09azAZ"
-
-_PATH = pl.col("url").str.splitn("?", 2).struct[0]
-# A name is the last segment, less its extension and its id; or `name` in `/name/page/2`.
-_UP_TO_NAME = (
-    _PATH.str.strip_suffix("/")
-    .str.replace("/[^/]*/[0-9]*$", "")
-    .str.replace(r"\.[^0-9/.][^/.]{1,4}$", "")
-    .str.replace("-[0-9]{3,}$", "")
-)
-_BEFORE_NAME = pl.col("name_end").str.extract("^.*/(?:[0-9]{3,}-)?", 0)
+_ZERO, _NINE, _LOWER_A, _LOWER_Z, _UPPER_A, _UPPER_Z = b"09azAZ"
+_PERCENT, _TIMES, _SLASH, _COLON, _QUESTION, _DOT, _HYPHEN, _SPACE, _OPEN, _CLOSE = b"%x/:?.- {}"
+_LEAST_ID_DIGITS = 3  # beside a name, as in `red-shoe-123`
 
 
 class CutUrls(NamedTuple):
@@ -71,18 +62,68 @@ class CutUrls(NamedTuple):
 
 def cut_urls(urls: pl.Series, is_page: NDArray[np.bool_]) -> CutUrls:
     """Find the URLs' variables. A URL that is too long, or has a brace or a control character, has none."""
-    url = pl.col("url")
-    unfit = url.str.contains(r"[\x00-\x1f{}]") | (url.str.len_bytes() > LONGEST_URL)
-    frame = urls.to_frame("url").select(url=pl.when(~unfit).then(url).otherwise(pl.lit("")))
-    text = np.frombuffer((frame["url"] + "\n").str.join().cast(pl.Binary).item(), np.uint8).copy()
-    prefixes = frame.select(end=url, path=url.str.extract(HOST, 0), query=_PATH, name_end=_UP_TO_NAME)
-    lengths = prefixes.with_columns(name=_BEFORE_NAME).select(pl.all().str.len_bytes().fill_null(0))
+    text = np.frombuffer(bytearray("\n".join([*urls.to_list(), ""]).encode()), np.uint8)
     cut = CutUrls(np.zeros(len(urls), _URL), text, np.empty(len(text) + 1, VARIABLE))
-    cut.urls["is_page"], cut.urls["start"][1:] = is_page, np.cumsum(lengths["end"].to_numpy() + 1)[:-1]
-    for offset in lengths:
-        cut.urls[offset.name] = cut.urls["start"] + offset.to_numpy()
+    lengths = urls.str.len_bytes().to_numpy().astype(np.int64)
+    cut.urls["end"], cut.urls["is_page"] = np.cumsum(lengths + 1) - 1, is_page
+    cut.urls["start"] = cut.urls["end"] - lengths
     _find_variables(cut, np.empty(TEMPLATE_ROOM, np.uint8))
     return cut
+
+
+@tight
+def _first(text: Text, byte: int, start: int, end: int) -> int:
+    """The first place of a byte in a span, or `end`."""
+    while start < end and text[start] != byte:
+        start += 1
+    return start
+
+
+@tight
+def _last(text: Text, byte: int, start: int, end: int) -> int:
+    """The last place of a byte in a span, or the place before `start`."""
+    while start < end and text[end - 1] != byte:
+        end -= 1
+    return end - 1
+
+
+@tight
+def _is_number(text: Text, start: int, end: int) -> bool:
+    while start < end and _ZERO <= text[start] <= _NINE:
+        start += 1
+    return start == end
+
+
+@tight
+def _find_parts(text: Text, url: Record) -> None:
+    """Find a URL's path, query and name.
+
+    A name is the last segment, less its extension and its id; or `name` in `/name/page/2`.
+    """
+    is_fit = url.end - url.start <= LONGEST_URL
+    for byte in text[url.start : url.end]:
+        is_fit &= (byte >= _SPACE) & (byte != _OPEN) & (byte != _CLOSE)
+    url.end = url.end if is_fit else url.start
+    url.path, url.query = (
+        _first(text, _SLASH, url.start, url.end),
+        _first(text, _QUESTION, url.start, url.end),
+    )
+    if url.start < url.path < url.end - 1 and text[url.path - 1] == _COLON and text[url.path + 1] == _SLASH:
+        url.path = _first(text, _SLASH, url.path + 2, url.end)
+    end = url.query - (text[url.query - 1] == _SLASH)
+    slash = _last(text, _SLASH, url.start, end)
+    if _is_number(text, slash + 1, end) and _last(text, _SLASH, url.start, slash) >= url.start:
+        end = _last(text, _SLASH, url.start, slash)
+    name = _last(text, _SLASH, url.start, end) + 1
+    dot = _last(text, _DOT, name, end)
+    if dot >= name and 2 < end - dot <= 6 and not _is_number(text, dot + 1, dot + 2):
+        end = dot
+    hyphen = _last(text, _HYPHEN, name, end)
+    if name <= hyphen < end - _LEAST_ID_DIGITS and _is_number(text, hyphen + 1, end):
+        end = hyphen
+    hyphen = _first(text, _HYPHEN, name, end)
+    is_numbered = name + _LEAST_ID_DIGITS <= hyphen < end and _is_number(text, name, hyphen)
+    url.name, url.name_end = hyphen + 1 if is_numbered else name, end
 
 
 @tight
@@ -115,6 +156,7 @@ def _read_run(text: Text, start: int, in_query: bool, run: Record) -> None:
 def _find_variables(cut: CutUrls, scratch: Text) -> None:
     text, variables, used, seed = cut.text, cut.variables, 0, np.uint64(0)
     for url in cut.urls:
+        _find_parts(text, url)
         url.first[0], at, name_bit, has_word, has_token = used, url.path, np.uint64(0), False, False
         while at < url.end:
             if not IN_RUN[text[at]]:
