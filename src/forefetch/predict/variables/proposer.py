@@ -17,7 +17,7 @@ from forefetch.mining.variable_cases.cutting import cut_urls
 from forefetch.mining.variable_cases.templates import LONGEST_URL, STEP_DIGITS
 from forefetch.predict.variables.catalog import UrlCatalog
 
-PROPOSAL = np.dtype(
+GUESS = np.dtype(
     [
         ("case", "u8"),  # its key
         ("row", "i4"),  # of the request that it follows
@@ -27,6 +27,10 @@ PROPOSAL = np.dtype(
         ("later_share", "f4"),  # the same at each later request, while it has not come
         ("timely_share", "f4"),
         ("is_step", "?"),
+        # The predictor fills in the rest.
+        ("results", "i2"),  # the place of its case's record
+        ("pages", "i1"),  # requested since it was made
+        ("refused", "?"),  # the visit had used up its allowance
     ],
     align=True,
 )
@@ -56,7 +60,7 @@ class Proposer:
         cases = counts.general().sort("count", descending=True, maintain_order=True)
         cases = cases.filter(pl.int_range(pl.len()).over("problem") < _CASES_PER_PROBLEM)
         count, next_, between = (cases[name].to_numpy() for name in ("count", "next", "between"))
-        self._cases = np.zeros(cases.height, PROPOSAL)
+        self._cases = np.zeros(cases.height, GUESS)
         self._cases["case"], self._cases["timely_share"] = cases["key"], cases["timely"] / count
         self._cases["next_share"] = next_ / count
         self._cases["later_share"] = (count - next_ + _DOUBT) / (between + 2 * _DOUBT)
@@ -72,7 +76,7 @@ class Proposer:
     ) -> NDArray[np.void]:
         """The URLs whose chance, times the weight of the request that they follow, is at least `least`.
 
-        Each has a `PROPOSAL`, in the order of the requests. None is built from a URL that holds a token.
+        Each has a `GUESS`, in the order of the requests. None is built from a URL that holds a token.
         """
         rows, made = np.flatnonzero(weights >= least), []
         if not len(rows):
