@@ -50,7 +50,7 @@ def compare(title: str, windows: Windows, support: float, size: int, rounds: int
     settings = HabitSettings(decay=1, min_support=support)
     windows = windows.select(windows.per_group() >= settings.min_windows)
     groups = as_lists(windows)
-    counters = {"forefetch": lambda: len(mine(windows, settings, size, max_sets=sys.maxsize))}
+    counters = {"forefetch": lambda: len(mine(windows, settings, size, max_sets=sys.maxsize).sets)}
     for name, peer in peers(support, size).items():
         counters[name] = lambda peer=peer: sum(map(peer, groups))
     found = {name: count() for name, count in counters.items()}

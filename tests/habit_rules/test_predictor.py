@@ -122,13 +122,6 @@ def test_a_new_visitor_inherits_nothing_from_the_slot():
     assert not guesses(having_seen([ROUTINE]).observe(events_from([(9, 0, 1)], start=NEW_VISITOR), 4))
 
 
-def test_a_released_id_is_not_guessed_until_it_is_learned_again():
-    predictor = having_seen([ROUTINE])
-    predictor.release([2, 5000])
-    assert set(guesses(predictor.observe(events_from([(9, 0, 7)]), 4))) == {1}
-    assert set(guesses(predictor.observe(events_from([(10, 0, 2), (11, 0, 2), (12, 0, 7)]), 4))) == {1, 2}
-
-
 @given(populations)
 def test_recalling_stored_habits_is_like_having_seen_them(population):
     counts = HabitCounts.merge([stored(history, 1 + n) for n, history in enumerate(population)])
@@ -139,12 +132,11 @@ def test_recalling_stored_habits_is_like_having_seen_them(population):
 
 
 @pytest.mark.parametrize(
-    ("person", "clock", "released", "expected"),
-    [(5, 9, [], {2}), (0, 9, [], set()), (6, 9, [], set()), (5, 9, [2], set()), (5, -9, [], set())],
+    ("person", "clock", "expected"),
+    [(5, 9, {2}), (0, 9, set()), (6, 9, set()), (5, -9, set())],
 )
-def test_stored_habits_serve_only_their_person_and_only_afterwards(person, clock, released, expected):
+def test_stored_habits_serve_only_their_person_and_only_afterwards(person, clock, expected):
     predictor = HabitsPredictor(stored(ROUTINE, 5), URL_KEYS)
-    predictor.release(released)
     assert set(guesses(predictor.observe(events_from([(clock, 0, 1)], NEW_VISITOR, person), 4))) == expected
 
 

@@ -98,11 +98,3 @@ def test_the_counts_stay_bounded(monkeypatch):
     pruned = TrendCounts.of(trends, traits).pruned(20)
     assert max(pruned.urls.height, pruned.links.height) == 20
     assert pruned.urls["first_seen"].min() == START.timestamp() + 1980
-
-
-def test_a_released_id_starts_afresh():
-    traffic = prepare(table(rows()))
-    trends, traits = learned(traffic, events_of(traffic.requests), 500)
-    trends.release(np.arange(len(traits) + 1) == 2)
-    assert set(trends.links.rows().item) == {TOTAL, 0, 1, 3, 4, 5}
-    assert set(TrendCounts.of(trends, traits).urls["key"]) == set(np.delete(traits["key"], 2).tolist())

@@ -38,9 +38,6 @@ class Itemsets:
     windows: Windows
     limited: dict[int, int]  # for each owner past the limit, the size up to which its sets are complete
 
-    def __len__(self) -> int:
-        return len(self.sets)
-
     def frame(self) -> pl.DataFrame:
         """A row for each set: owner, ascending items, size, support, plain_support, windows and kind."""
         sets = self.sets

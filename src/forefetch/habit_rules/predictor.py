@@ -31,7 +31,7 @@ class _Memory(NamedTuple):
 
 
 class _Stored(NamedTuple):
-    """A model's windows, sorted by person and time. The item of a URL that has been released is -1."""
+    """A model's windows, sorted by person and time."""
 
     person: NDArray[np.uint64]
     clock: NDArray[np.int64]
@@ -70,11 +70,6 @@ class HabitsPredictor:
             done = _observe(memory, self._stored, first_stored, *self._limits, events, forecast, done)
         return forecast
 
-    def release(self, items: ArrayLike) -> None:
-        """Forget these item ids, which will stand for other URLs."""
-        self._memory.entries["bits"][np.isin(self._memory.entries["item"], items)] = 0
-        self._stored.item[np.isin(self._stored.item, items)] = -1
-
 
 @tight_kernel
 def _observe(
@@ -99,7 +94,7 @@ def _observe(
             for at in range(first_stored[row], len(stored.person)):
                 if stored.person[at] != events.person[row]:
                     break
-                if clock - remembered < stored.clock[at] <= clock and stored.item[at] >= 0:
+                if clock - remembered < stored.clock[at] <= clock:
                     _note(memory, visitor, stored.clock[at], stored.item[at])
         if events.item[row] >= 0:
             requested = _note(memory, visitor, clock, events.item[row])

@@ -35,7 +35,7 @@ class HabitSettings:
     def given(
         self, window: str | float | None, decay: str | float | None, min_support: str | float | None
     ) -> Self:
-        """These settings, but for the quantities that are given, as people type them."""
+        """These settings with the given values, such as "5m" or "20%", in the place of their own."""
         return replace(
             self,
             window=self.window if window is None else seconds(window),

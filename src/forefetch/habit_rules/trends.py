@@ -14,6 +14,7 @@ LEAST_DEVIATIONS = 3.0
 LEAST_VISITORS = 5
 LEAST_WINDOWS = 10
 LEAST_ADDRESSES = 3  # a page that fewer requested could name the visitor
+MOST_TRENDS, CURVE_VISITORS, CURVE_URLS = 10, 3, 4
 CURVE_SCHEMA = pl.Schema(
     {
         "visitor": pl.String,
@@ -32,17 +33,15 @@ def site_decay(site: Windows, age_idle: bool = False) -> float:
     return float(0.5 ** (HALF_LIVES / max(span, HALF_LIVES)))
 
 
-def site_trends(traffic: Traffic, top: int = 10) -> pl.DataFrame:
-    """The `top` pages that gained most support from the weights, and the `top` that lost most.
+def site_trends(traffic: Traffic) -> pl.DataFrame:
+    """The ten pages that gained most support from the weights, and the ten that lost most.
 
     Columns: url, trend ("trending" or "fading"), support, plain_support, visitors. A page is listed when
     one support is at least 1.5 times the other, and further from it than chance would put it.
     """
-    pages = traffic.requests.filter("is_page")
-    windows = windows_of(pages if traffic.timed else pages.clear(), DEFAULTS.window)
     support, plain = pl.col("support"), pl.col("plain_support")
     return (
-        _page_supports(windows)
+        _page_supports(_page_windows(traffic, DEFAULTS))
         .filter(
             pl.col("visitors") >= LEAST_VISITORS,
             pl.max_horizontal(support / plain, plain / support) >= LEAST_RATIO,
@@ -53,9 +52,13 @@ def site_trends(traffic: Traffic, top: int = 10) -> pl.DataFrame:
             trend=pl.when(support > plain).then(pl.lit("trending")).otherwise(pl.lit("fading")),
         )
         .sort("trend", (support - plain).abs(), "url", descending=[True, True, False])
-        .filter(pl.int_range(pl.len()).over("trend") < top)
+        .filter(pl.int_range(pl.len()).over("trend") < MOST_TRENDS)
         .select("url", "trend", "support", "plain_support", "visitors")
     )
+
+
+def _page_windows(traffic: Traffic, settings: HabitSettings) -> Windows:
+    return windows_of(traffic.requests.filter(pl.col("is_page") & traffic.timed), settings.window)
 
 
 def _page_supports(windows: Windows) -> pl.DataFrame:
@@ -76,22 +79,20 @@ def _page_supports(windows: Windows) -> pl.DataFrame:
     )
 
 
-def support_curves(
-    traffic: Traffic, settings: HabitSettings = DEFAULTS, visitors: int = 3, urls: int = 4, points: int = 200
-) -> pl.DataFrame:
+def support_curves(traffic: Traffic, settings: HabitSettings = DEFAULTS, points: int = 200) -> pl.DataFrame:
     """Both supports after each transaction, for the main pages of the most active visitors.
 
     Visitors are called "Visitor 1" and so on, and need ten windows. Long histories are thinned to `points`.
     """
-    pages = traffic.requests.filter("is_page")
-    windows = windows_of(pages if traffic.timed else pages.clear(), settings.window)
-    shared = _shared_items(windows, traffic)
-    activity = windows.per_group()
-    busiest = [g for g in np.argsort(-activity, kind="stable")[:visitors] if activity[g] >= LEAST_WINDOWS]
+    windows = _page_windows(traffic, settings)
+    shared, activity = _shared_items(windows, traffic), windows.per_group()
+    busiest = [
+        g for g in np.argsort(-activity, kind="stable")[:CURVE_VISITORS] if activity[g] >= LEAST_WINDOWS
+    ]
     curves = []
     for number, group in enumerate(busiest, start=1):
         own = windows.select(np.arange(len(activity)) == group)
-        for item in _main_items(own, shared, settings)[:urls]:
+        for item in _main_items(own, shared, settings)[:CURVE_URLS]:
             names = {"visitor": pl.lit(f"Visitor {number}"), "url": pl.lit(traffic.items["url"][item])}
             curves.append(
                 _curve(own, item, settings, points).with_columns(**names).select(CURVE_SCHEMA.names())

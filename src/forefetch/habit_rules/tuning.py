@@ -39,9 +39,9 @@ class Tuning:
 def tune_habits(
     parts: Split,
     base: HabitSettings,
-    windows: Sequence[float] = WINDOWS,
-    decays: Sequence[float] = DECAYS,
-    supports: Sequence[float] = SUPPORTS,
+    windows: Sequence[float],
+    decays: Sequence[float],
+    supports: Sequence[float],
 ) -> Tuning:
     """Choose the settings that best foretell next windows in the training part, and test them.
 

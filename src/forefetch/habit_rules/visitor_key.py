@@ -45,7 +45,7 @@ def visitor_key(create: bool = True) -> bytes | None:
 
 
 def key_id(key: bytes) -> str:
-    """Tells keys apart without giving them away."""
+    """A short hash that identifies a key and does not reveal it."""
     return hashlib.blake2b(key, digest_size=8, person=b"key id").hexdigest()
 
 

@@ -1,1 +1,1 @@
-"""Cases, habits and clicks: counts, nothing else."""
+"""Counting what follows what in a log: sequences, cases with variables, trends and clicks."""

@@ -87,7 +87,7 @@ class ClickCounts:
         )
 
     def keeping(self, url_keys: pl.Series) -> Self:
-        """Forget all other URLs. Their recent views stay, nameless: they are clicks that no rule serves."""
+        """Drop all other URLs. Their recent views stay under key 0, as clicks that no rule can serve."""
         kept = url_keys.cast(pl.UInt64).implode()
         key, source = pl.col("key").is_in(kept), pl.col("source").is_in(kept)
         return replace(
@@ -134,6 +134,7 @@ class ClickCounts:
         return float(self.links["clicks"].sum()) + float(latest["weight"].sum())
 
     def _bounded(self, views: int) -> Self:
+        """With at most this many views in `recent`, and the earlier ones in the counts."""
         times = self.recent["time"].to_numpy()
         surplus = len(times) - views
         until = float(np.partition(times, surplus - 1)[surplus - 1]) if surplus > 0 else 0.0

@@ -96,7 +96,7 @@ class NgramCounts:
 def pooled_weights(events: Events, weights: NDArray[np.float64]) -> NDArray[np.float64]:
     """Weights that give the same counts with less work. The events must be one visitor after another.
 
-    Most visits begin as an earlier one did. As far as they do, that one takes over their weight.
+    Many visits begin with the same requests. Such a beginning is counted once, with the weight of them all.
     """
     pooled = weights.copy()
     _pool(events, pooled, np.zeros(_OPENINGS, _OPENING))
@@ -105,7 +105,7 @@ def pooled_weights(events: Events, weights: NDArray[np.float64]) -> NDArray[np.f
 
 @tight_kernel
 def _pool(events: Events, weights: NDArray[np.float64], openings: NDArray[np.void]) -> None:
-    """Key each event by all that `_learn` reads: its visit's URLs and referrers, and how many are near."""
+    """Move each event's weight to an earlier one whose visit so far had the same URLs, referrers and pace."""
     visit, first = np.uint64(0), 0
     for row in range(len(weights)):
         if events.start[row] != SAME_VISIT:

@@ -16,7 +16,7 @@ from forefetch.mining.row_sums import SCHEMA, RowSums, summed
 from forefetch.mining.stream import Traits, by_visitor, events_of, mined_requests, traits_of, weights_of
 from forefetch.traffic.dataset import Objects, Traffic
 
-_ROWS_PER_REQUEST = 4  # a first guess
+_ROWS_PER_REQUEST, _ROWS_PER_URL = 3, 25  # a first guess at the size of a table
 _STRIDE = 10_000  # requests between looks at the size of the table
 
 
@@ -92,9 +92,10 @@ def _counted(traffic: Traffic, traits: Traits, max_rows: float) -> Iterator[pl.D
     events = events_of(requests)
     weights = pooled_weights(events, weights_of(requests))
     ngrams, recent, sums = NgramCounts(traits), None, None
+    expected = _ROWS_PER_REQUEST * len(weights) + _ROWS_PER_URL * np.count_nonzero(np.bincount(events.item))
     for start in range(0, len(weights), _STRIDE):
         rows = slice(start, start + _STRIDE)
-        sums = sums or RowSums(_keys(traits), int(min((len(weights) - start) * _ROWS_PER_REQUEST, max_rows)))
+        sums = sums or RowSums(_keys(traits), int(min(expected * (1 - start / len(weights)), max_rows)))
         recent = ngrams.learn(events.rows(rows), weights[rows], recent, sums.add_all)
         if len(sums) > max_rows or rows.stop >= len(weights):
             frame, sums = sums.finish(), None

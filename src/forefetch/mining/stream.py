@@ -15,6 +15,7 @@ from forefetch.traffic.encoding.keys import stable_keys
 
 CRAWLER_PAGES = 250  # a visit with more pages than this is not mined
 
+# What predictors know of a URL: its key, hashes of its template and its folder, and whether it is a page.
 TRAITS = np.dtype([("key", "u8"), ("template", "u4"), ("directory", "u2"), ("is_page", "?")], align=True)
 Traits = NDArray[np.void]
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from forefetch.arrays import grown
 from forefetch.compiled import as_int, tight, tight_kernel
 from forefetch.mining.contexts import ANY_KEY
-from forefetch.mining.count_table import TOTAL, Counts, CountTable, Rows, add, combine, floor_for, has_room
+from forefetch.mining.count_table import Counts, CountTable, Rows, add, combine, floor_for, has_room
 from forefetch.mining.events import SAME_VISIT, Events
 from forefetch.mining.row_sums import SCHEMA, summed
 from forefetch.mining.sequences import frame_of, rows_of, to_urls
@@ -34,7 +34,7 @@ _LEVEL_BITS = np.uint64(7)
 _LONGEST_LEAD = 3 * 3600.0  # past the landmark: 72 of the shortest half-lives, which a float32 can hold
 _MAX_LINKS = 500_000
 _DAY = 86400.0
-_WITNESSES = 31  # the latest requests, whose median time is the one believed
+_CLOCK_SAMPLE = 31  # the median time of so many latest requests is taken as the present
 
 _COUNTS = [f"count_{seconds:.0f}s" for seconds in HALF_LIVES]
 _URLS = pl.Schema({"key": pl.UInt64, "first_seen": pl.Float64, **dict.fromkeys(_COUNTS, pl.Float32)})
@@ -70,11 +70,11 @@ class Trends:
         weights = np.full(len(events.item), weight, np.float64)
         times = events.time[weights > 0]
         if len(times):
-            self._times = np.append(self._times, times[-_WITNESSES:])[-_WITNESSES:]
-            believed = np.sort(self._times)[len(self._times) // 2]
-            weights[events.time > believed + _DAY] = 0
-            latest = float(times.max(initial=believed, where=times <= believed + _DAY))
-            if believed < self.latest - _DAY and len(self._times) == _WITNESSES:  # the clock was wrong
+            self._times = np.append(self._times, times[-_CLOCK_SAMPLE:])[-_CLOCK_SAMPLE:]
+            present = np.sort(self._times)[len(self._times) // 2]
+            weights[events.time > present + _DAY] = 0
+            latest = float(times.max(initial=present, where=times <= present + _DAY))
+            if present < self.latest - _DAY and len(self._times) == _CLOCK_SAMPLE:  # the clock was wrong
                 self._rebuild(self.latest)
                 self.landmark = self.latest = latest
             self.latest = max(self.latest, latest)
@@ -89,13 +89,7 @@ class Trends:
         while (done := _count(self.arrays(len(traits)), traits, self._pages, events, weights, done)) < rows:
             self.links.grow(3)
 
-    def release(self, released: NDArray[np.bool_]) -> None:
-        """Forget the items that are marked, whose ids will stand for other URLs."""
-        self.urls[np.flatnonzero(released[: len(self.urls)])] = _unseen(1)
-        self._pages[released[self._pages]] = -1
-        self._rebuild(self.latest, released)
-
-    def _rebuild(self, landmark: float, released: NDArray[np.bool_] | None = None) -> None:
+    def _rebuild(self, landmark: float) -> None:
         """Move the landmark, and drop the links that have faded or are too many."""
         factors = _fading(landmark - self.landmark)
         recent = np.flatnonzero(self.urls["counts"][:, -1])  # the last count is the slowest to fade
@@ -105,8 +99,6 @@ class Trends:
         rows = self.links.rows()
         weights = rows.weight * factors[level_of(rows.context)]
         kept = weights > max(FADED, floor_for(weights, _MAX_LINKS // 2))
-        if released is not None:
-            kept &= (rows.item == TOTAL) | ~released[rows.item]
         self.landmark, self.links = landmark, CountTable()
         self.links.add_rows(Rows(rows.context[kept], rows.item[kept], weights[kept]))
 

@@ -22,6 +22,8 @@ class PlainPredictor(Protocol):
 
 
 class CustomPredictor:
+    """Fits a `PlainPredictor`, and asks it for its guesses after each event."""
+
     def __init__(self, plain: PlainPredictor, training: TrainingPart) -> None:
         if isinstance(plain, type) or not (hasattr(plain, "fit") and hasattr(plain, "predict")):
             raise UsageError("A predictor is a name, or an object with fit(visits) and predict(visit).")

@@ -76,7 +76,7 @@ def check_replaceable(path: PathLike, command: str, inputs: Iterable[PathLike] =
 
 
 class WriteLock:
-    """Writers hold it from reading a model until they have replaced it, or one would undo the other's work.
+    """A lock on a model file, held from reading it until replacing it, so that no writer undoes another.
 
     The system releases it however its holder ends.
     """

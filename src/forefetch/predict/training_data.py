@@ -1,4 +1,4 @@
-"""The training part, and what is mined from it once for all predictors."""
+"""What predictors are made from: the training part of a log, or the counts of a model."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,7 +37,7 @@ class ModelCounts:
 
 
 class TrainingPart:
-    """Counts and the reranker are made when a predictor first asks for them.
+    """What predictors learn from the training part of a log. Each count is made when it is first asked for.
 
     With `learning`, the counts will go on growing in the test. With `wide`, long rankings will be asked for.
     For either, the reranker is fitted from scratch; otherwise it is adapted to the site as a model's is.

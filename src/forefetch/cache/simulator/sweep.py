@@ -106,7 +106,7 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Sweep:
-    """What all the replays of one simulation have in common."""
+    """Runs the replays of one simulation, which share a trace and the trained predictors."""
 
     parts: Split
     training: TrainingPart

@@ -160,7 +160,7 @@ def adapted(
 
     `rate` is a share of the usual learning rate.
     """
-    reranker = Reranker(Reranker(weights).short.weights.tolist())
+    reranker = Reranker(Reranker(weights).stored())
     if requests.height:
         shortlists = examples_of(ngrams, requests, SAMPLE_REQUESTS, trends).shortlists()
         with one_thread():

@@ -28,6 +28,7 @@ _FIRST, _SECOND = 32, 16  # hidden units
 _SOON_WEIGHT = 0.25  # of the near future's errors against the next request's
 _SHAPES = ((GUESS_FEATURES, _FIRST), (VISIT_FEATURES, _FIRST), (_FIRST, _SECOND), (3, _SECOND))
 _ENDS = tuple(accumulate(map(math.prod, _SHAPES)))
+_NO_OFFSETS = np.zeros((1, _SECOND), np.float32)
 
 _controller = cache(ThreadpoolController)
 _lock, _limit, _users = threading.Lock(), ExitStack(), 0
@@ -72,8 +73,8 @@ class Reranker:
         return bool(self.short.matrices[-1].any())
 
     def stored(self) -> tuple[float, ...]:
-        networks = [self.short] if self.long is self.short else [self.short, self.long]
-        return tuple(weight for network in networks for weight in network.weights.tolist())
+        """The weights that a model keeps: those of the first network."""
+        return tuple(self.short.weights.tolist())
 
     def widened(self, shortlist: Features, longlist: Features) -> tuple[NDArray[np.int32], Chances]:
         """The settled guesses and the rest of the longlist, with their chances."""
@@ -116,7 +117,7 @@ class Network:
         first = features.guess.reshape(-1, GUESS_FEATURES) @ self._guess
         _add_and_rectify(first.reshape(rows, places, _FIRST), features.visit @ self._visit)
         second = self._hidden.T @ first.T
-        _rectify(second.ravel())
+        _add_and_rectify(second.reshape(1, -1, _SECOND), _NO_OFFSETS)
         logits = self._out @ second
         next_, soon, timely = np.exp(np.clip(logits, -30, 30, out=logits)).reshape(3, rows, places)
         next_ *= features.prior
@@ -157,7 +158,7 @@ def _matrices(flat: Floats) -> list[Floats]:
     ]
 
 
-# NumPy takes longer over these three steps than BLAS does over the products between them.
+# NumPy takes longer over these two steps than BLAS does over the products between them.
 
 
 @tight_kernel
@@ -167,12 +168,6 @@ def _add_and_rectify(units: Floats, by_request: Floats) -> None:
             for unit in range(units.shape[2]):
                 value = units[row, place, unit] + by_request[row, unit]
                 units[row, place, unit] = value if value > 0 else np.float32(0)
-
-
-@tight_kernel
-def _rectify(units: Floats) -> None:
-    for unit in range(len(units)):
-        units[unit] = units[unit] if units[unit] > 0 else np.float32(0)
 
 
 @tight_kernel
