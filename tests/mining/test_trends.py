@@ -1,13 +1,11 @@
 import random
 
-import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import forefetch
 from forefetch.mining import trends as trends_module
-from forefetch.mining.count_table import TOTAL
 from forefetch.mining.stream import events_of, traits_of
 from forefetch.mining.trends import HALF_LIVES, SLOW_LINKS, TrendCounts, Trends, level_of
 from forefetch.traffic.prepare import prepare

@@ -169,7 +169,7 @@ def test_cases_with_variables_come_from_a_sample_only_within_the_limits(tmp_path
     ]
     log = saved(tmp_path / "access.log", lines)
     sampled, whole = (
-        counted(log, memory="1MB", prune=prune).model.variables.general().listed() for prune in (True, False)
+        counted(log, memory="1MB", prune=prune).model.variables.listed() for prune in (True, False)
     )
     assert sampled.select("problem", "solution").equals(whole.select("problem", "solution"))
     assert whole["count"].max() == 15_000 and 5000 <= sampled["count"].max() < 10_000

@@ -30,7 +30,6 @@ from forefetch.traffic.visits import IDLE_SECONDS
 COUNTS_PER_URL = 10  # of sequences; and training keeps one case with variables for so many
 
 _GROWTH = 4 / 3  # a model that is at its limits may grow by this much before training prunes it
-_TEXT_PER_CASE = 200  # bytes; a case with longer templates takes the room of several
 _PROFILED_REQUESTS = 10_000
 _NO_REQUESTS = RequestBatch.of_rows([])
 
@@ -101,15 +100,14 @@ class LivePipeline:
         self._ingest = Ingest(urls, self._visitors, profile, settings.keep_bots)
         self._counts = counts = model.sequences.ngrams("all", urls.traits)
         self._trends, self._recent = model.trends.trends("all", urls.traits), counts.new_recent()
-        self._variables = model.variables.counter(urls.texts)
         habits = HabitsPredictor(model.habits, urls.traits["key"]) if settings.predictor == "habits" else None
         stored = ModelCounts(counts, Reranker(model.weights("all")), self._trends, habits)
         self._predictor = settings.predictor and PREDICTORS[name_of(settings.predictor)](stored)
         if isinstance(self._predictor, Blend):
             self._predictor = WithVariables(
-                self._predictor, self._variables, urls, fetched=True, results=settings.case_results
+                self._predictor, model.variables, urls, fetched=True, results=settings.case_results
             )
-        self._room = max(settings.max_urls, self._size() * _GROWTH)
+        self._room = max(settings.max_urls, self.urls.size * _GROWTH)
         self._max_counts = max(COUNTS_PER_URL * settings.max_urls, len(counts.table) * 5 // 4)
 
     def observe(self, batch: RequestBatch, failed: Sequence[int] = ()) -> JudgedForecast:
@@ -138,7 +136,7 @@ class LivePipeline:
         if self._unsettled:
             self._revise_profile(self._unsettled, batch)
         self._predict(batch, 0)
-        self._room = max(self._room, self._size() * _GROWTH)
+        self._room = max(self._room, self.urls.size * _GROWTH)
 
     def storable(self, batch: RequestBatch) -> RequestBatch:
         """The batch just observed, without personal requests for URLs that no stranger has named."""
@@ -146,12 +144,8 @@ class LivePipeline:
         return batch.rows(np.flatnonzero(~unstorable).tolist()) if unstorable.any() else batch
 
     def is_full(self) -> bool:
-        """Whether it holds more URLs, or cases with variables, than its limits allow."""
-        return self._size() > self._room
-
-    def _size(self) -> float:
-        cases = self._variables.table
-        return max(self.urls.size, len(cases), cases.text_bytes() / _TEXT_PER_CASE)
+        """Whether it holds more URLs than its limit allows."""
+        return self.urls.size > self._room
 
     def _revise_profile(self, model: Model, batch: RequestBatch) -> None:
         """Whenever the first requests have doubled, profile them; if that changes anything, start again."""
@@ -182,12 +176,11 @@ class LivePipeline:
         (events, rows, people), urls, counts = self._ingest.read(batch), self.urls, self._counts
         if counts.traits is not urls.traits:
             counts.set_traits(urls.traits)
-        # A URL that no stranger has named is in no case with variables.
-        urls.texts.revise(events.item, urls.are_pages(events.item), ~urls.state["storable"][events.item])
         forecast = self._predictor.observe(events, width) if self._predictor else Forecast.empty(len(rows), 0)
         self._recent = counts.learn(events, 1.0, self._recent)
         self._trends.learn(events, counts.traits)
-        self._variables.learn(events, self._visitors.state["key"][events.slot])
+        if isinstance(self._predictor, WithVariables):
+            self._predictor.learn(events, self._visitors.state["key"][events.slot], np.ones(len(rows)))
         if len(counts.table) > self._max_counts:  # that comes too often to wait for training
             held = counts.table.rows()
             floor = floor_for(held.weight, self._max_counts * 3 // 5)

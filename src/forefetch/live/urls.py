@@ -8,7 +8,6 @@ from forefetch.arrays import grown
 from forefetch.live.results import Link
 from forefetch.mining.events import Events, Forecast
 from forefetch.mining.stream import TRAITS, traits_of
-from forefetch.mining.variable_cases.url_texts import UrlTexts
 from forefetch.traffic.access import is_open_to_all
 from forefetch.traffic.encoding.dictionary import Ids, Mask
 from forefetch.traffic.encoding.keys import stable_keys
@@ -49,7 +48,7 @@ class LiveUrls:
     ) -> None:
         frame, self._profile, self._rules, self.limit = facts.frame, profile, rules, max_urls
         self.judge = OnlineSafetyFilter(facts, rules, purpose)
-        self.names, self.texts = self.judge.names, UrlTexts()
+        self.names = self.judge.names
         self.items = {url: item for item, url in enumerate(self.names)}
         self.traits, self.state = np.zeros(0, TRAITS), np.zeros(0, _URL)
         self.size = 0.0
@@ -59,6 +58,14 @@ class LiveUrls:
         pages = self.traits["is_page"][: frame.height] = frame["is_page"].to_numpy()
         stored["storable"], stored["served"] = True, successes > 0
         stored["typed"], stored["html"] = successes, successes * pages
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def urls_of(self, items: Ids) -> pl.Series:
+        """For cases with variables: each item's URL, or nothing if no stranger has named it."""
+        pairs = zip(items.tolist(), self.state["storable"][items].tolist(), strict=True)
+        return pl.Series("url", [self.names[item] if known else "" for item, known in pairs], pl.String)
 
     def intern(self, urls: pl.Series) -> Ids:
         """The item of each URL identity, which is given one if it is new; -1 for a null."""
@@ -120,7 +127,6 @@ class LiveUrls:
         kinds = kinds_of(types.join(names, how="cross", maintain_order="left_right"), self._profile)
         untyped, as_html = kinds[: len(urls)], kinds[len(urls) :]
         self.traits[items] = traits_of(names.with_columns(untyped["is_page"], key=stable_keys(urls)))
-        self.texts.name(items, urls, self.traits["is_page"][items])
         state = self.state[size - len(urls) : size]
         state["page_if_html"], state["own"] = as_html["is_page"], untyped["is_own"]
         read = names.select(host=host_of(pl.col("url")), open_to_all=is_open_to_all(pl.col("url")))

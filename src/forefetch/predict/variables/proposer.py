@@ -52,7 +52,7 @@ class Proposer:
         self._counts, self._catalog, self._most_rows = counts, catalog, max(counts.frame.height, _MOST_ROWS)
         self._verdicts = np.zeros(0, np.int8)  # by item
         self._new: list[NDArray[Any]] = []  # the columns of the events that `_counts` lacks
-        self._seen = self._counted = 0
+        self._seen, self._counted = 0, -1  # so the first call counts, and compiles, even with no events
         self.has_had_cases = False
         self._use(counts)
 
@@ -68,8 +68,8 @@ class Proposer:
         # Each problem's most frequent cases: their place in `_cases`, count, total and templates.
         self._by_problem: dict[int, list[tuple[int, float, float, str]]] = defaultdict(list)
         self.has_had_cases |= cases.height > 0
-        for place, (problem, *case) in enumerate(cases["problem", "count", "total", "templates"].rows()):
-            self._by_problem[problem].append((place, *case))
+        for case in cases.with_row_index()["problem", "index", "count", "total", "templates"].rows():
+            self._by_problem[case[0]].append(case[1:])
 
     def propose(
         self, items: NDArray[np.int32], is_page: NDArray[np.bool_], weights: NDArray[np.float32], least: float
@@ -97,7 +97,7 @@ class Proposer:
         if not made:
             return self._cases[:0]
         after, places, chances, urls = zip(*made, strict=True)
-        proposals = self._cases.take(places)
+        proposals: NDArray[np.void] = self._cases[list(places)]
         proposals["row"], proposals["soon"] = after, chances
         proposals = proposals[clean := self._are_clean(items[proposals["row"]])]
         proposals["item"] = self._catalog.intern_made_up(pl.Series("url", urls).filter(clean))
@@ -111,23 +111,25 @@ class Proposer:
         is_page: NDArray[np.bool_],
     ) -> None:
         """Take further events, as `count_cases` does; `is_page` is by item. They count a little later."""
-        columns = [*events, visitors, weights]
-        self._new = [
-            np.concatenate(parts)
-            for parts in zip(self._new or [one[:0] for one in columns], columns, strict=True)
-        ]
+        columns: list[Any] = [*events, visitors, weights]
+        earlier = self._new or [column[:0] for column in columns]
+        self._new = [np.concatenate(parts) for parts in zip(earlier, columns, strict=True)]
         self._seen, is_full = self._seen + len(weights), len(self._new[0]) >= _MOST_EVENTS
         if self._seen <= self._counted * _GROWTH and not is_full:
             return
+        self._use(counts := self.counts(is_page))
+        self._counted = self._seen
+        if is_full:
+            self._counts, self._new = counts.pruned(self._most_rows), [column[:0] for column in self._new]
+
+    def counts(self, is_page: NDArray[np.bool_]) -> VariableCounts:
+        """The first counts, with those of all the events that `learn` has taken."""
         *columns, visitors, weights = self._new
         events = Events._make(columns)
         items, numbers = np.unique(events.item, return_inverse=True)
         cut = cut_urls(self._catalog.urls_of(items), is_page[items])
         learned = count_cases(cut, events._replace(item=numbers.astype(np.int32)), visitors, weights)
-        self._use(counts := VariableCounts.merge([self._counts, VariableCounts(learned)]))
-        self._counted = self._seen
-        if is_full:
-            self._counts, self._new = counts.pruned(self._most_rows), []
+        return VariableCounts.merge([self._counts, VariableCounts(learned)])
 
     def _are_clean(self, items: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Whether each item's URL holds no token."""
