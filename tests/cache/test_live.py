@@ -40,12 +40,22 @@ class Contents:
         if key in self.sizes:
             self.cache.hit(key)
             return True
-        self.put(self.cache.insert, key, size)
+        self.put(key, size)
         return False
 
-    def put(self, call, key, size):
+    def put(self, key, size, ahead=False):
         self.sizes[key] = size
-        self.drop(call(key, size))
+        self.drop(self.cache.insert(key, size, ahead=ahead))
+
+
+def hits(cache, keys, now):
+    for key in keys:
+        cache.hit(key)
+    cache._flush_hits(now)
+
+
+def stored_bytes(cache):
+    return cache._runner.cache.totals["bytes"]
 
 
 def advise(cache, item, guesses, time=0, slot=0, requests=1):
@@ -69,7 +79,7 @@ def test_it_decides_as_the_replay_does(policy, monkeypatch):
         plan = advise(cache, item, rows[row], row, slots[row])
         contents.drop(plan.evicted)
         for key in plan.prefetch:
-            contents.put(cache.update, key, sizes[int(key[1:])])
+            contents.put(key, sizes[int(key[1:])], ahead=True)
     expected, score = replayed(policy, 500, trace, predictions_for(trace, rows, slots))
     assert hits == expected
     assert cache.stats().used == score.prefetches_used
@@ -87,9 +97,9 @@ def test_it_stays_in_step_with_its_caller_through_any_calls(policy, seed):
         if call < 0.5:
             cache.hit(key)
         elif call < 0.7:
-            contents.put(cache.insert, key, size)
+            contents.put(key, size)
         elif call < 0.75:
-            contents.put(cache.update, key, size)
+            contents.put(key, size, ahead=True)
         elif call < 0.8:
             cache.remove(key)
             contents.drop([key])
@@ -101,25 +111,27 @@ def test_it_stays_in_step_with_its_caller_through_any_calls(policy, seed):
             for wanted in plan.prefetch + plan.refresh:
                 chance.choice([cache.cancel, cache.fail])(wanted)
         elif call < 0.87:
-            cache.unlink([chance.randrange(20)])
+            cache.unlink_all()
         else:
             guesses = dict.fromkeys(chance.sample(range(14), 3), 0.9)
             plan = advise(cache, chance.randrange(14), guesses, step, chance.randrange(30))
             contents.drop(plan.evicted)
             for wanted in plan.prefetch:
                 if wanted in cache:
-                    contents.put(cache.update, wanted, size)
-            stats = cache.stats()
+                    contents.put(wanted, size, ahead=True)
             assert all(key in cache for key in contents.sizes)
-            assert (stats.entries, stats.stored_bytes) == (len(contents.sizes), sum(contents.sizes.values()))
-            assert stats.stored_bytes <= 400
+            assert (len(cache._stored), stored_bytes(cache)) == (
+                len(contents.sizes),
+                sum(contents.sizes.values()),
+            )
+            assert stored_bytes(cache) <= 400
 
 
 def test_memory_is_bounded_under_endless_new_keys():
     cache = LiveCache("forefetch", 1000, max_history=50)
     for key in range(5000):
         cache.insert(key, 10)
-    assert len(cache._ids.keys) <= 100 + 52
+    assert len(cache._ledger.keys) <= 100 + 52
 
 
 def test_a_reused_id_inherits_no_popularity():
@@ -131,13 +143,21 @@ def test_a_reused_id_inherits_no_popularity():
     assert cache.insert("new", 10) == ["new"]
 
 
+def test_a_reused_id_has_never_been_requested():
+    cache = LiveCache("forefetch", 10, max_history=0)
+    cache.insert("gone", 10)
+    cache.remove("gone")
+    cache.link(0, "made up", 5, safe=True)
+    assert (cache._ledger.keys, cache._runner.cache.entries["tick"][0]) == (["made up"], 0)
+
+
 def test_an_entry_that_grows_keeps_its_standing_and_pushes_others_out():
     cache = LiveCache("gdsf", 100)
     cache.insert("often", 40)
     cache.insert("once", 40)
     cache.hit("often")
-    assert cache.update("often", 70) == ["once"]
-    assert cache.update("often", 101) == ["often"]
+    assert cache.insert("often", 70, ahead=True) == ["once"]
+    assert cache.insert("often", 101, ahead=True) == ["often"]
 
 
 def test_prefetches_are_counted_used_late_and_wasted():
@@ -145,10 +165,10 @@ def test_prefetches_are_counted_used_late_and_wasted():
     for item, key in enumerate(["used", "late", "failed"]):
         cache.link(item, key, 20, safe=True)
     assert advise(cache, 9, {0: 1, 1: 1, 2: 1}).prefetch == ["used", "late", "failed"]
-    cache.update("used", 20)
+    cache.insert("used", 20, ahead=True)
     cache.hit("used")
     cache.hit("late")
-    cache.update("late", 20)
+    cache.insert("late", 20, ahead=True)
     cache.remove("failed")
     stats = cache.stats()
     assert (stats.prefetches, stats.used, stats.late, stats.wasted, stats.wasted_bytes) == (3, 1, 1, 1, 20)
@@ -156,10 +176,10 @@ def test_prefetches_are_counted_used_late_and_wasted():
 
 def test_only_linked_safe_keys_of_known_size_are_prefetched():
     cache = LiveCache("predictive-gdsf-prefetch", 1000)
+    cache.link(2, "released", 20, safe=True)
+    cache.unlink_all()
     cache.link(0, "unsafe", 20, safe=False)
     cache.link(1, "no size", safe=True)
-    cache.link(2, "released", 20, safe=True)
-    cache.unlink([2])
     assert advise(cache, 9, {0: 1, 1: 1, 2: 1}).prefetch == []
     assert advise(cache, 9, {3: 1, 500: 1}).prefetch == []
 
@@ -196,22 +216,22 @@ def busy_cache(policy="forefetch", **arrival):
     cache.insert("page", 2000, expires=1060, now=1000, **arrival)
     cache.link(0, "page", safe=True)
     for second in range(1001, 1051):
-        cache.hits(["page", "unknown"] * 10, second)
+        hits(cache, ["page", "unknown"] * 10, second)
     return cache
 
 
 def test_a_busy_copy_is_refreshed_once_just_before_it_expires():
     cache = busy_cache()
     assert [cache.tick(now).refresh for now in (1058, 1059, 1059.5)] == [[], ["page"], []]
-    cache.update("page", 2000, expires=1119.5, now=1059.5)
-    cache.hits(["page"], 1061)
+    cache.insert("page", 2000, expires=1119.5, now=1059.5, ahead=True)
+    hits(cache, ["page"], 1061)
     assert [cache.tick(now).refresh for now in (1118, 1119)] == [[], ["page"]]
     assert (cache.stats().refreshes, cache.stats().used) == (2, 1)
 
 
 def test_a_copy_that_is_not_known_to_be_safe_is_not_refreshed():
     cache = busy_cache()
-    cache.unlink([0])
+    cache.unlink_all()
     assert cache.tick(1059).refresh == []
 
 
@@ -235,14 +255,14 @@ def test_failed_guesses_use_up_the_budget_and_cancelled_ones_do_not(ending, fetc
             planned.append(key)
             getattr(cache, ending)(key)
     assert fetched / 3 < len(planned) <= fetched
-    assert cache.stats().stored_bytes == 0
+    assert stored_bytes(cache) == 0
 
 
 @pytest.mark.parametrize(("validator", "unchanged", "wasted"), [(1, 1, 0), (1, 0, 2000), (0, 0, 2000)])
 def test_a_conditional_refresh_costs_bytes_only_if_the_body_has_changed(validator, unchanged, wasted):
     cache = busy_cache(validator=validator)
     cache.tick(1059)
-    cache.update("page", 2000, expires=1119, validator=validator, unchanged=unchanged)
+    cache.insert("page", 2000, expires=1119, validator=validator, unchanged=unchanged, ahead=True)
     cache.remove("page")
     assert cache.stats().wasted_bytes == wasted
 
@@ -259,8 +279,8 @@ def test_the_warmer_follows_a_bounded_number_of_copies_and_no_uncacheable_ones()
     cache = ExternalCache(max_history=50)
     for key in range(3000):
         cache.observe(key, 10, 60 * (key % 3), 1000 + key, hit=[None, True, False][key // 3 % 3])
-    assert (cache.stats().entries, 2999 in cache, 2997 in cache) == (50, True, False)
-    assert len(cache._ids.keys) <= 103
+    assert (len(cache._stored), 2999 in cache, 2997 in cache) == (50, True, False)
+    assert len(cache._ledger.keys) <= 103
 
 
 @pytest.mark.parametrize("policy", ["forefetch", "warmer"])
@@ -275,7 +295,7 @@ def test_it_refreshes_as_much_as_the_replay_foretells(policy, monkeypatch):
     def carry_out(plan, now):
         for key in plan.prefetch + plan.refresh:
             expires[key] = now + 50
-            cache.update(key, sizes[key], 0.1, now + 50, now=now)
+            cache.insert(key, sizes[key], 0.1, now + 50, now=now, ahead=True)
         return len(plan.prefetch + plan.refresh)
 
     for item, size in enumerate(sizes):
@@ -287,7 +307,7 @@ def test_it_refreshes_as_much_as_the_replay_foretells(policy, monkeypatch):
         if policy == "warmer":
             cache.observe(key, sizes[key], 50, now, hit)
         elif hit:
-            cache.hits([key], now)
+            hits(cache, [key], now)
         else:
             cache.insert(key, sizes[key], expires=now + 50, now=now)
         fetches += carry_out(advise(cache, key, rows[row], row, slots[row]), now)

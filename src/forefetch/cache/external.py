@@ -30,7 +30,7 @@ class ExternalCache(LiveCache[K]):
         self._flush_hits(now)
         if not lifetime:
             self.remove(key)
-            if key in self._ids.ids:
+            if key in self._ledger.ids:
                 self._entry_for(key, size or self._size_of(key), 0.0)
             return
         unheard_of = hit and key not in self._stored
@@ -47,5 +47,5 @@ class ExternalCache(LiveCache[K]):
             self._arrive(key, entry, float(self._runner.cache.entries[entry]["seconds"]), expires, False)
 
     def _size_of(self, key: K) -> int:
-        entry = self._ids.ids.get(key)
+        entry = self._ledger.ids.get(key)
         return 0 if entry is None else int(self._runner.cache.entries[entry]["size"])

@@ -29,7 +29,7 @@ def _forget(cache: Cache, entry: int) -> None:
     """Clear an id for another key. Forecasts that count for it stay, as they are yet to be withdrawn."""
     remove_entry(cache, entry)
     drop_from_plain_cache(cache, entry)
-    cache.entries[entry].expires, cache.expiry[entry].safe = 0.0, False
+    cache.entries[entry].expires, cache.entries[entry].tick, cache.expiry[entry].safe = 0.0, 0, False
     stats = cache.entry_stats[entry]
     stats.covered_since = stats.coverage = stats.late_rate = 0.0
     stats.requested_at = stats.trial_estimate = 0.0

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from forefetch.cache.live import LiveCache
 from forefetch.http.codings import UNOFFERED, ranking_of
@@ -153,19 +152,18 @@ class Store:
         variants.setdefault(entry.stored.variant, []).append(entry)
         self.size += entry.size
         freshness, validator = entry.stored.freshness, bool(entry.stored.etag or entry.stored.last_modified)
-        tell = self.policy.insert if demands else partial(self.policy.update, unchanged=unchanged)
-        now, lifetime = self._clock(), freshness.lifetime
-        self.evict(
-            tell(
-                entry.policy_key,
-                entry.size,
-                seconds,
-                freshness.expires,
-                now=now,
-                lifetime=lifetime,
-                validator=validator,
-            )
+        evicted = self.policy.insert(
+            entry.policy_key,
+            entry.size,
+            seconds,
+            freshness.expires,
+            now=self._clock(),
+            lifetime=freshness.lifetime,
+            validator=validator,
+            ahead=not demands,
+            unchanged=unchanged,
         )
+        self.evict(evicted)
 
     def _remove(self, entry: Entry) -> None:
         self._forget(entry.policy_key)

@@ -48,7 +48,7 @@ class Planner:
     def tick(self, now: float) -> None:
         self._send(self.policy.tick(now))
         stats = self.policy.stats()
-        self._queue.totals.used = stats.used + stats.late
+        self._queue.totals.used = int(stats.used + stats.late)
 
     def take_failed(self) -> list[int]:
         """The items whose fetches have brought nothing since the last call."""
@@ -57,7 +57,7 @@ class Planner:
 
     def forget_items(self) -> None:
         """Another model numbers its items anew."""
-        self.policy.unlink(self._urls)
+        self.policy.unlink_all()
         self._urls, self._linked, self._failed = {}, {}, []
 
     def _observe(self, request: LoggedRequest, now: float) -> None:
@@ -94,7 +94,9 @@ class Planner:
     def _ended(self, link: Link, is_refresh: bool, target: WarmUrl, fill: Fill | None) -> None:
         url, now, known = target.url, time.time(), self._findings.of_url(target)
         if fill is None and self._queue.dry_run:
-            self.policy.update(url, link.size, expires=now + self._findings.lifetime(target), now=now)
+            self.policy.insert(
+                url, link.size, expires=now + self._findings.lifetime(target), now=now, ahead=True
+            )
         elif fill is None:
             self.policy.cancel(url)
         elif fill.reason or fill.answer.is_trouble or fill.answer.response is None:
@@ -103,7 +105,7 @@ class Planner:
         elif not fill.found:
             known.hits, answer = 0, fill.answer
             expires = _expiry(answer.received, fill.lifetime)
-            self.policy.update(url, answer.size, answer.seconds, expires, now=now, lifetime=expires - now)
+            self.policy.insert(url, answer.size, answer.seconds, expires, now=now, ahead=True)
         elif (age := age_of(fill.answer.response)) is not None:
             self.policy.found(url, expires=_expiry(fill.answer.received - age, fill.lifetime))
         else:

@@ -33,7 +33,7 @@ class PrefetchDispatcher:
     async def follow(self, judged: JudgedForecast, variants: list[Variant]) -> None:
         """`variants` has one entry for each request of the batch."""
         if judged.renumbered:
-            await self.forget()
+            self.forget()
         if not judged.forecast.item.size:
             return
         now = float(judged.events.time[-1])
@@ -56,11 +56,10 @@ class PrefetchDispatcher:
         failed, self._prefetcher.failed = self._prefetcher.failed, []
         return [self._allowed[key].item for key in failed if key in self._allowed]
 
-    async def forget(self) -> None:
+    def forget(self) -> None:
         """Unlink all items, as when another model takes over and numbers them anew."""
-        items = list(self._policy_keys)
-        async for some in _steps(len(items)):
-            self._unlink(items[some])
+        self._store.policy.unlink_all()
+        self._policy_keys, self._allowed = {}, {}
 
     def _carry_out(self, plan: PrefetchPlan[int], forecast: Forecast, variants: list[Variant]) -> None:
         """`variants` has one entry for each row of the forecast."""
@@ -88,17 +87,11 @@ class PrefetchDispatcher:
         fetchable = link.size <= self._store.max_body and _TARGET.fullmatch(target) is not None
         safe = link.safe and fetchable and not self._prefetcher.is_futile(key, now)
         if (policy_key, safe) != (earlier, earlier in self._allowed):
-            self._unlink([link.item])
+            self._allowed.pop(earlier or 0, None)
             self._store.policy.link(link.item, policy_key, link.size + USUAL_OVERHEAD, safe)
             self._policy_keys[link.item] = policy_key
         if safe:
             self._allowed[policy_key] = _Allowed(link.item, target, variant)
-
-    def _unlink(self, items: list[int]) -> None:
-        if linked := [item for item in items if item in self._policy_keys]:
-            self._store.policy.unlink(linked)
-            for item in linked:
-                self._allowed.pop(self._policy_keys.pop(item), None)
 
 
 async def _steps(count: int) -> AsyncIterator[slice]:

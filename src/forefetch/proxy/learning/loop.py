@@ -106,7 +106,7 @@ class Learning:
             if self._stopping:
                 return
             self._closing_learner.close()
-            await self._dispatcher.forget()
+            self._dispatcher.forget()
             if monotonic() - began > LONGEST_RESTART_SECONDS:
                 pause = FIRST_RESTART_SECONDS
             await asyncio.sleep(pause)
@@ -135,7 +135,7 @@ class Learning:
         began, served, has_trained = monotonic(), thread_time(), False
         try:
             if has_trained := await self._call(method):
-                await self._dispatcher.forget()
+                self._dispatcher.forget()
                 await self._publish_rules()
                 await self._rest(monotonic() - began, thread_time() - served)
         except ForefetchError as error:
