@@ -7,6 +7,7 @@ import forefetch
 from forefetch.live.batch import RequestBatch
 from forefetch.mining.events import NEW_VISIT, NEW_VISITOR, SAME_VISIT
 from forefetch.mining.sequences import SequenceCounts
+from forefetch.traffic.clock import DAY
 from forefetch.traffic.prepare import prepare
 from tests.live.batches import BLOG, SHOP, batch_of, messy_log
 from tests.live.serving import in_memory, learned, pipeline_of
@@ -46,7 +47,7 @@ def test_from_nothing_it_learns_to_be_sure():
     forecast = feed(live, [(20_000, "new", "/b"), (20_010, "new", "/m")]).forecast
     assert live.pipeline.urls.names[forecast.item[-1, 0]] == "/y"
     assert forecast.next[-1, 0] > 0.95
-    assert trainings == 4  # after ten minutes, and whenever the requests have doubled
+    assert trainings == 4  # after a thousand requests, and whenever the requests have doubled
 
 
 def test_visits_open_after_an_idle_gap_and_errors_are_no_events():
@@ -78,7 +79,7 @@ def test_a_model_serves_a_staging_host_that_its_log_never_showed(host, requests)
 def test_a_named_site_is_not_displaced_by_a_busier_host():
     live = in_memory(site=SHOP)
     feed(live, [(n, f"v{n}", "/post") for n in range(50)], host=BLOG)
-    feed(live, [(660, "w", "/")], host=f"www.{SHOP}")
+    feed(live, [(DAY, "w", "/")], host=f"www.{SHOP}")
     assert set(learned(live.pipeline).facts.frame["url"]) == {f"http://{BLOG}/post", "/"}
     assert live.renew()
     assert set(learned(live.pipeline).facts.frame["url"]) == {"/"}
@@ -86,7 +87,7 @@ def test_a_named_site_is_not_displaced_by_a_busier_host():
 
 def test_behind_a_forward_proxy_urls_keep_their_hosts_when_one_site_has_all_the_traffic():
     live = in_memory(across_hosts=True, safety=forefetch.SafetyRules(hosts=[SHOP]))
-    feed(live, [(20 * n, f"v{n}", "/post") for n in range(50)], host=BLOG)
+    feed(live, [(DAY * n / 40, f"v{n}", "/post") for n in range(50)], host=BLOG)
     with pytest.raises(forefetch.ForefetchError, match=f"{BLOG}.*--site"):
         live.renew()
     assert set(learned(live.pipeline).facts.frame["url"]) == {f"http://{BLOG}/post"}
@@ -97,7 +98,7 @@ def test_a_profile_from_a_few_requests_gives_way_but_the_names_stay():
     model = forefetch.train(batch_of([(building.START, "v", "/")], host=SHOP).table())
     assert (model.history.profiled, model.history.profile.has_referrers) == (1, False)
     live = in_memory(model)
-    live.observe(RequestBatch.of_table(building.table(*messy_log(), building.hit(700, "/", host=SHOP))))
+    live.observe(RequestBatch.of_table(building.table(*messy_log(), building.hit(2 * DAY, "/", host=SHOP))))
     assert live.renew()
     assert (live.pipeline.profile.has_referrers, live.pipeline.profile.absolute_urls) == (True, False)
 

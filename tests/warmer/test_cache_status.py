@@ -2,7 +2,7 @@ import pytest
 
 from forefetch.http.messages import Response
 from forefetch.traffic.cache_statuses import Served, served_by_word
-from forefetch.warmer.cache_status import served_by_headers
+from forefetch.warmer.filling import served_by_headers
 
 
 @pytest.mark.parametrize(

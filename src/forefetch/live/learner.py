@@ -25,7 +25,8 @@ from forefetch.training.settings import TrainSettings
 from forefetch.units import seconds
 
 _TRAINING_MEMORY = "425MB"  # training reckons 400 MB of it for libraries, which are loaded already
-_YOUNG_SECONDS = 600  # between the trainings of a model that is not saved, while its requests double
+# A model that is not saved is trained daily, or after so many seconds and requests if those double its own.
+_YOUNG_SECONDS, _LEAST_REQUESTS = 600, 1000
 
 
 class LiveLearner:
@@ -96,7 +97,7 @@ class LiveLearner:
             with suppress(ForefetchError):
                 self._model = self._file.load()
         else:
-            wait = _YOUNG_SECONDS if self._kept.people > self._model_requests else DAY
+            wait = _YOUNG_SECONDS if self._kept.people > max(self._model_requests, _LEAST_REQUESTS) else DAY
             if self._last - self._first < wait and not self.is_save_due():
                 return False
         self._train(None)

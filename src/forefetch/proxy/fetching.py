@@ -1,6 +1,7 @@
 """Fetches that may fill the cache. Each outlives the client who caused it."""
 
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from functools import partial
 
 from forefetch.http.codings import ranking_of
@@ -11,7 +12,6 @@ from forefetch.http.vary import Vary, variant_of
 from forefetch.proxy.relay import Allowance, Relay
 from forefetch.proxy.stats import Stats
 from forefetch.proxy.store import Store, policy_key_of
-from forefetch.proxy.ttl_set import TtlSet
 from forefetch.proxy.wire.exchange import Exchange
 from forefetch.proxy.wire.origin import OriginError, OriginPool
 from forefetch.proxy.wire.origin_call import OriginCall
@@ -235,3 +235,24 @@ def _likely_coding(request: Request) -> bytes:
     """The coding that an origin most likely answers with: nearly all have gzip, and few have only others."""
     ranking = ranking_of(request.fields)
     return b"gzip" if b"gzip" in ranking else next(iter(ranking))
+
+
+class TtlSet:
+    """URLs to avoid for a while. It holds a bounded number of hashes; a collision only costs some speed."""
+
+    def __init__(self, seconds: float, capacity: int = 20_000) -> None:
+        self._seconds = seconds
+        self._capacity = capacity
+        self._until: OrderedDict[int, float] = OrderedDict()
+
+    def add(self, thing: Hashable, now: float) -> None:
+        self._until[hash(thing)] = now + self._seconds
+        self._until.move_to_end(hash(thing))
+        if len(self._until) > self._capacity:
+            self._until.popitem(last=False)
+
+    def discard(self, thing: Hashable) -> None:
+        self._until.pop(hash(thing), None)
+
+    def has(self, thing: Hashable, now: float) -> bool:
+        return self._until.get(hash(thing), now) > now

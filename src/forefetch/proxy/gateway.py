@@ -1,6 +1,5 @@
 """A request's way through the proxy: from the store, through a shared fetch, or straight to the origin."""
 
-from collections.abc import Callable
 from functools import partial
 
 from forefetch.http.fields import request_directives
@@ -14,7 +13,7 @@ from forefetch.proxy.fetching import Fetch, Fetcher
 from forefetch.proxy.forwarding import Forwarding, rewrites_any
 from forefetch.proxy.passing import PassThrough
 from forefetch.proxy.stats import BYPASS, EXPIRED, HIT, MISS, STALE
-from forefetch.proxy.store import Entry, Store
+from forefetch.proxy.store import Entry
 from forefetch.proxy.wire.exchange import Exchange
 
 MAX_WAITS = 2  # one for a fetch that turns out to be of another variant, one for the right one
@@ -25,20 +24,10 @@ _FRESH, _VALIDATE = Use.FRESH, Use.VALIDATE  # an enum's members are slow to loo
 
 class Gateway:
     def __init__(
-        self,
-        forwarding: Forwarding,
-        store: Store,
-        fetcher: Fetcher,
-        answerer: Answerer,
-        reload_after: float | None,
-        clock: Callable[[], float],
+        self, forwarding: Forwarding, fetcher: Fetcher, answerer: Answerer, reload_after: float | None
     ) -> None:
-        self._forwarding = forwarding
-        self._store = store
-        self._fetcher = fetcher
-        self._answerer = answerer
-        self._reload_after = reload_after
-        self._clock = clock
+        self._forwarding, self._fetcher, self._answerer = forwarding, fetcher, answerer
+        self._store, self._clock, self._reload_after = fetcher.store, fetcher.clock, reload_after
 
     def handle(self, exchange: Exchange) -> None:
         now = exchange.began = self._clock()

@@ -30,18 +30,6 @@ class _Reader:
 class Relay:
     """While the body is being kept, no reader holds up another. After that the slowest sets the speed."""
 
-    __slots__ = (
-        "_allowance",
-        "_broken",
-        "_call",
-        "_chunks",
-        "_dropped",
-        "_ended",
-        "_held",
-        "_readers",
-        "keeping",
-    )
-
     def __init__(self, allowance: Allowance, call: OriginCall, keeping: bool) -> None:
         self.keeping = keeping  # only then can a newcomer still get the whole body
         self._allowance, self._call = allowance, call

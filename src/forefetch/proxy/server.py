@@ -11,11 +11,9 @@ from typing import Any
 
 from forefetch.cache.live import LiveCache
 from forefetch.http.strangers import Strangers
-from forefetch.proxy import sockets
 from forefetch.proxy.access_log import AccessLog
 from forefetch.proxy.admin import admin_app
 from forefetch.proxy.answering import Answerer, PinnedBodies
-from forefetch.proxy.exchange_queue import ExchangeQueue
 from forefetch.proxy.fetching import Fetcher
 from forefetch.proxy.forwarding import Forwarding
 from forefetch.proxy.gateway import Gateway
@@ -23,13 +21,13 @@ from forefetch.proxy.learning.dispatcher import PrefetchDispatcher
 from forefetch.proxy.learning.loop import Learning
 from forefetch.proxy.learning.prefetching import Prefetcher
 from forefetch.proxy.settings import ProxySettings
-from forefetch.proxy.stats import BYPASS, OUTCOMES, PersonalCauses, Stats, hit_share
+from forefetch.proxy.stats import BYPASS, OUTCOMES, ExchangeQueue, PersonalCauses, Stats, hit_share
 from forefetch.proxy.store import Store
 from forefetch.proxy.trusted_proxies import TrustedProxies
 from forefetch.proxy.wire.listener import Listener
 from forefetch.proxy.wire.origin import OriginPool
 from forefetch.service.monitoring import serving
-from forefetch.service.ports import bound, url_of
+from forefetch.service.ports import admin_socket, affordable_connections, bound, url_of
 from forefetch.units import byte_size, seconds
 
 SWEEP_SECONDS = 0.25
@@ -42,7 +40,7 @@ class Proxy:
         self._started = monotonic()
         self._stats = stats = Stats()
         url, capacity = settings.origin_url(), byte_size(settings.cache_size)
-        connections = sockets.affordable_connections(settings.max_connections)
+        connections = affordable_connections(settings.max_connections)
         history = settings.max_urls // 2  # beside the URLs that forecasts name, which are remembered anyway
         policy = LiveCache[int](settings.policy, capacity, settings.policy_settings, history)
         self._store = store = Store(policy, capacity, byte_size(settings.max_object), stats, clock)
@@ -52,22 +50,19 @@ class Proxy:
         trusted = TrustedProxies(settings.trusted_networks()) if settings.trusted_proxies else None
         strangers = Strangers(settings.anonymous_cookies)
         forwarding = Forwarding(trusted, strangers, url.netloc, settings.origin_host)
-        self._prefetcher = Prefetcher(
-            forwarding, store, fetcher, origin, stats, settings.prefetch_connections, clock
-        )
+        self._prefetcher = Prefetcher(forwarding, fetcher, settings.prefetch_connections)
         self._log = AccessLog(Path(settings.access_log), stats) if settings.access_log else None
         self._dispatcher = PrefetchDispatcher(store, self._prefetcher)
         self._learning = None
         if policy.predictor or settings.model:
             self._learning = Learning(settings, self._dispatcher, stats)
         self._causes = PersonalCauses(strangers)
-        self._finished = ExchangeQueue(
-            stats, self._causes, [reader.add for reader in (self._log, self._learning) if reader], clock
-        )
+        self._finished = ExchangeQueue(stats, self._causes, clock)
+        self._finished.readers += [reader.add for reader in (self._log, self._learning) if reader]
         speculation = self._learning.speculation if self._learning else None
         answerer = Answerer(seconds(settings.stale_if_error), speculation, strangers, PinnedBodies(capacity))
         reload_after = None if settings.reload_after is None else seconds(settings.reload_after)
-        gateway = Gateway(forwarding, store, fetcher, answerer, reload_after, clock)
+        gateway = Gateway(forwarding, fetcher, answerer, reload_after)
         timeout = seconds(settings.client_timeout)
         self._listener = Listener(gateway.handle, self._finished.record, timeout, connections)
 
@@ -80,13 +75,12 @@ class Proxy:
         """Serve for the length of the block. The steps of stopping run in the reverse of the order here."""
         async with AsyncExitStack() as stack:
             public = stack.enter_context(bound(self._settings.listen))
-            admin = sockets.admin_socket(self._settings.admin)
+            admin = admin_socket(self._settings.admin)
             if admin:
                 app = admin_app(self.status, self._fetcher.purge)
                 await stack.enter_async_context(serving(app, stack.enter_context(admin)))
             if self._learning:
                 await stack.enter_async_context(self._learning.running())
-            _load_kernels(self._settings)
             if self._log:
                 await stack.enter_async_context(_repeating(self._log.flush))
             await stack.enter_async_context(_repeating(self._sweep))
@@ -132,13 +126,6 @@ class Proxy:
         self._listener.close_overdue()
         self._origin.sweep()
         self._dispatcher.tick(self._clock())
-
-
-def _load_kernels(settings: ProxySettings) -> None:
-    """Run the policy once, so that no request waits for the compiler."""
-    policy = LiveCache[int](settings.policy, 1, settings.policy_settings)
-    policy.insert(0, 1)
-    policy.tick(0.0)
 
 
 @asynccontextmanager

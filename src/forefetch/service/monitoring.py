@@ -3,8 +3,9 @@
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import fields
 from ipaddress import ip_address
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -23,6 +24,11 @@ class Metrics(NamedTuple):
     label: str  # for the counters whose value is a dict
     counters: dict[str, str]
     gauges: dict[str, str]
+
+
+def meanings(counters: type) -> dict[str, str]:
+    """The text with which each field of a dataclass is annotated."""
+    return {field.name: get_args(field.type)[1] for field in fields(counters)}
 
 
 def monitoring_app(read: Reader, metrics: Metrics, health_keys: tuple[str, ...]) -> web.Application:

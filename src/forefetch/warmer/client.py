@@ -70,10 +70,7 @@ class WarmResponse(NamedTuple):
 
 
 class WarmClient:
-    """Keeps no cookies, and follows no redirect, since the judge has not seen where that leads.
-
-    Make it inside the event loop, and close it with `aclose`.
-    """
+    """Keeps no cookies, and follows no redirect, since the judge has not seen where that leads."""
 
     def __init__(self, via: URL | None, limits: WarmLimits, totals: Warming) -> None:
         self.throttle = Throttle(limits)
@@ -82,7 +79,7 @@ class WarmClient:
         self._round_trip = 0.0  # at least; the time that the last connection took to open
         tracing = aiohttp.TraceConfig()
         tracing.on_connection_create_end.append(self._connected)
-        self._session = aiohttp.ClientSession(
+        self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
@@ -97,9 +94,6 @@ class WarmClient:
     def spent(self) -> bool:
         return self._totals.bytes >= self._max_bytes
 
-    async def aclose(self) -> None:
-        await self._session.close()
-
     async def wait_for_turn(self) -> None:
         await asyncio.sleep(self.throttle.reserve(time.monotonic()))
 
@@ -112,7 +106,7 @@ class WarmClient:
         room, began = min(largest, self._max_bytes - self._totals.bytes), time.monotonic()
         timing = {"sent": began}
         try:
-            async with self._session.get(
+            async with self.session.get(
                 url, headers=headers, allow_redirects=False, server_hostname=name, trace_request_ctx=timing
             ) as reply:
                 waited = time.monotonic() - timing["sent"]

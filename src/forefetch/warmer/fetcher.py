@@ -6,10 +6,12 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
+from forefetch.units import seconds
 from forefetch.warmer.client import WarmClient
 from forefetch.warmer.destination import Address, Destination
 from forefetch.warmer.filling import TOO_LARGE, Fill, Filler
 from forefetch.warmer.findings import CacheFindings, WarmUrl
+from forefetch.warmer.limits import WarmLimits, WarmOptions
 from forefetch.warmer.results import Warming, WarmResult
 
 _FAILED_REST = 30.0  # so that one broken URL is not the first to be tried after every pause
@@ -24,23 +26,21 @@ OnEnd = Callable[[WarmUrl, Fill | None], None]
 
 
 class WarmQueue:
-    """Urgent URLs go first, and are given up if they wait too long. A `dry_run` only reports them."""
+    """Urgent URLs go first, and are given up if they wait too long. A dry run only reports them.
+
+    Make it inside the event loop, and close it with `aclose`.
+    """
 
     def __init__(
-        self,
-        client: WarmClient,
-        destination: Destination,
-        findings: CacheFindings,
-        largest: int,
-        totals: Warming,
-        on_fetch: Callable[[WarmResult], object],
-        dry_run: bool,
+        self, destination: Destination, options: WarmOptions, limits: WarmLimits, largest: int
     ) -> None:
-        self.client, self.findings, self.totals, self.dry_run = client, findings, totals, dry_run
-        self.filler = Filler(client, findings, largest)
+        self.totals, self.dry_run = Warming(), options.dry_run
+        self.client = client = WarmClient(destination.via, limits, self.totals)
+        self.findings = CacheFindings(None if limits.ttl is None else seconds(limits.ttl))
+        self.filler = Filler(client, self.findings, largest)
         self.last_trouble = ""
         self.statuses = Counter[int]()  # of the answers that were no trouble
-        self._destination, self._on_fetch, self._throttle = destination, on_fetch, client.throttle
+        self._destination, self._on_fetch, self._throttle = destination, options.on_fetch, client.throttle
         self._urgent: deque[tuple[float, WarmUrl, OnEnd]] = deque()
         self._wanted: deque[WarmUrl] = deque()
         self._failed: deque[WarmUrl] = deque(maxlen=_MOST_RETRIED)
@@ -99,6 +99,7 @@ class WarmQueue:
         for task in self._under_way:
             task.cancel()
         await asyncio.gather(*self._under_way, return_exceptions=True)
+        await self.client.session.close()
 
     async def _settle(self, timeout: float) -> None:
         if not self._under_way:

@@ -1,14 +1,15 @@
 """Putting one URL into the cache, and finding out whether the cache has kept it for visitors."""
 
 import asyncio
+import re
 import secrets
 from typing import NamedTuple
 
+from forefetch.http.fields import delta_seconds
 from forefetch.http.freshness import Freshness
 from forefetch.http.messages import Request, Response
 from forefetch.http.sharing import may_store
-from forefetch.traffic.cache_statuses import Served
-from forefetch.warmer.cache_status import age_of, served_by_headers
+from forefetch.traffic.cache_statuses import Served, served_by_word
 from forefetch.warmer.client import AGENT, WarmClient, WarmResponse
 from forefetch.warmer.destination import Address
 from forefetch.warmer.findings import UNSTATED_LIFETIME, CacheFindings, RouteFindings, WarmUrl
@@ -31,6 +32,7 @@ PER_VISITOR = "the answer varies by a header that differs between visitors, such
 MISSED_AGAIN = "a second request missed too"
 SLOW_AGAIN = "a second request was as slow as the first, so no cache seems to have answered it"
 
+_STATUS_FIELD = re.compile(rb"(?:[a-z]+-)*cache-status|x-(?:[a-z]+-)?cache")
 _STORING_SECONDS = 0.05  # a cache may finish storing an answer just after it has passed it on
 _STRANGER = Request.of(b"GET", b"/", [])
 
@@ -140,3 +142,22 @@ def _compare(
     route.checked[objection] += not reason
     route.failed_a_check |= bool(reason)
     return reason
+
+
+def served_by_headers(response: Response) -> Served:
+    """What the cache says that it did. Of several in a row, the nearest counts, whose word is added last."""
+    fields = response.fields
+    # Cloudflare is always outermost, wherever it puts its header.
+    for name in sorted(fields, key=lambda name: name == b"cf-cache-status")[::-1]:
+        if name == b"x-varnish":  # a hit also names the request that fetched the copy
+            return Served.HIT if len(fields[name].rpartition(b",")[2].split()) > 1 else Served.MISS
+        if _STATUS_FIELD.fullmatch(name):
+            last = re.sub(r'"[^"]*"', "", fields[name][-400:].decode("latin-1")).rpartition(",")[2]
+            parameters = last.partition(";")[2] if name == b"cache-status" else ""  # after the cache's name
+            if (served := served_by_word(parameters or last)) is not Served.UNKNOWN:
+                return served
+    return Served.HIT if age_of(response) else Served.UNKNOWN
+
+
+def age_of(response: Response) -> int | None:
+    return delta_seconds(response.fields.get(b"age"))

@@ -1,8 +1,9 @@
 """What the warmer has found out about the cache, by URL and by route."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from functools import lru_cache
+from typing import NamedTuple
 
 from forefetch.warmer.variants import Kind
 
@@ -54,15 +55,15 @@ class CacheFindings:
         self.ttl = ttl
         self.usual_seconds = 0.0
         """How long the origin has lately taken to answer; 0 until it has."""
-        self._urls: OrderedDict[int, UrlFindings] = OrderedDict()  # by hash, so that long URLs take no room
-        self._routes: OrderedDict[int, RouteFindings] = OrderedDict()
+        self._urls = lru_cache(_MOST_URLS)(lambda _: UrlFindings())  # by hash, so that long URLs take no room
+        self._routes = lru_cache(_MOST_ROUTES)(lambda _: RouteFindings())
         self._shortest = UNSTATED_LIFETIME
 
     def of_url(self, target: WarmUrl) -> UrlFindings:
-        return _touched(self._urls, hash(target.url), UrlFindings, _MOST_URLS)
+        return self._urls(hash(target.url))
 
     def of_route(self, target: WarmUrl) -> RouteFindings:
-        return _touched(self._routes, target.route, RouteFindings, _MOST_ROUTES)
+        return self._routes(target.route)
 
     def rests(self, target: WarmUrl, now: float) -> bool:
         return now < max(self.of_url(target).rests_until, self.of_route(target).rests_until)
@@ -99,14 +100,3 @@ class CacheFindings:
         route.refusals += speaks_for_route
         if route.refusals >= (_REFUSALS_AFTER_SUCCESS if route.kept else _REFUSALS):
             route.rests_until = now + REST_SECONDS
-
-
-_Notes = TypeVar("_Notes")
-
-
-def _touched(held: OrderedDict[int, _Notes], key: int, new: type[_Notes], most: int) -> _Notes:
-    """The entry under the key, now the most recently used."""
-    entry = held[key] = held.pop(key) if key in held else new()
-    if len(held) > most:
-        held.popitem(last=False)
-    return entry

@@ -1,20 +1,29 @@
-"""The loop of a warmer that follows a log."""
+"""The loop of a warmer that follows a log, and its health and metrics."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from aiohttp import web
 
 from forefetch.logs.io.tailing import Tail
+from forefetch.service.monitoring import Metrics, meanings, monitoring_app
 from forefetch.warmer.fetcher import WarmQueue
 from forefetch.warmer.planner import Planner
+from forefetch.warmer.results import Warming
 from forefetch.warmer.watcher import Watcher
 
 _TICK = 0.02
-_FILE_CHECK_SECONDS = 1
+_RENEWAL_SECONDS = 1
+_GAUGES = {
+    "waiting": "URLs that are waiting to be fetched.",
+    "pause_seconds": "What is left of the pause after trouble at the site.",
+}
+_METRICS = Metrics("forefetch_warmer_", "reason", meanings(Warming), _GAUGES)
 _REPORT_SECONDS = 60
-
-_log = logging.getLogger("forefetch")
 
 
 async def follow_log(
@@ -22,37 +31,46 @@ async def follow_log(
 ) -> None:
     """Read, plan and fetch, until told to stop, the byte budget is spent, or a pipe has ended."""
 
-    def over() -> bool:
-        return stopped() or queue.client.spent or tail.ended
+    async def read() -> None:
+        next_renewal = 0.0
+        while not (stopped() or queue.client.spent or tail.ended):
+            if time.monotonic() >= next_renewal:
+                if await asyncio.to_thread(watcher.renew):
+                    planner.forget_items()
+                next_renewal = time.monotonic() + _RENEWAL_SECONDS
+            if lines := tail.lines():
+                now = time.time()
+                planner.follow(await asyncio.to_thread(watcher.read, lines, now, planner.take_failed()), now)
+                queue.totals.lines += len(lines)
+                queue.filler.secure = watcher.secure
+                queue.start_due()
+            await asyncio.sleep(_TICK)
 
-    reading = asyncio.create_task(_read_log(tail, watcher, planner, queue, over))
-    told = time.monotonic()
+    reading, told = asyncio.create_task(read()), time.monotonic()
     try:
         while not reading.done():
             planner.tick(time.time())
             await asyncio.gather(queue.work(_TICK), asyncio.wait([reading], timeout=_TICK))
             if time.monotonic() - told > _REPORT_SECONDS:
                 told = time.monotonic()
-                _log.info("So far: %s", queue.totals.headline())
+                logging.getLogger("forefetch").info("So far: %s", queue.totals.headline())
         await reading
     finally:
         reading.cancel()
     await queue.finish(stopped)
 
 
-async def _read_log(
-    tail: Tail, watcher: Watcher, planner: Planner, queue: WarmQueue, over: Callable[[], bool]
-) -> None:
-    next_check = 0.0
-    while not over():
-        if (began := time.monotonic()) >= next_check:
-            next_check = began + _FILE_CHECK_SECONDS
-            if await asyncio.to_thread(watcher.renew):
-                planner.forget_items()
-        if lines := tail.lines():
-            now = time.time()
-            planner.follow(await asyncio.to_thread(watcher.read, lines, now, planner.take_failed()), now)
-            queue.totals.lines += len(lines)
-            queue.filler.secure = watcher.secure
-            queue.start_due()
-        await asyncio.sleep(_TICK)
+def warmer_app(queue: WarmQueue) -> web.Application:
+    started = time.monotonic()
+
+    def status() -> dict[str, Any]:
+        now = time.monotonic()
+        pause = queue.client.throttle.backoff.pause(now)
+        return asdict(queue.totals) | {
+            "warming": "paused" if pause else "on",
+            "waiting": queue.waiting,
+            "pause_seconds": pause,
+            "uptime_seconds": now - started,
+        }
+
+    return monitoring_app(status, _METRICS, ("warming",))

@@ -12,9 +12,8 @@ from forefetch.cache.live_plans import PrefetchPlan
 from forefetch.cache.settings import PolicySettings
 from forefetch.live.results import Link
 from forefetch.traffic.cache_statuses import Served
-from forefetch.warmer.cache_status import age_of
 from forefetch.warmer.fetcher import WarmQueue
-from forefetch.warmer.filling import Fill
+from forefetch.warmer.filling import Fill, age_of
 from forefetch.warmer.findings import WarmUrl
 from forefetch.warmer.watcher import LoggedRequest, LogNews
 

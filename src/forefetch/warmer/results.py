@@ -1,7 +1,7 @@
 """What the warmer reports."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 Outcome = Literal["warmed", "uncacheable", "failed", "planned"]
 
@@ -19,17 +19,17 @@ class WarmResult(NamedTuple):
 class Warming:
     """What a run of the warmer did."""
 
-    warmed: int = 0  # answers that the cache holds
-    found: int = 0  # of the warmed, those that it held already
-    presumed: int = 0  # of the warmed, those that go by the origin's headers, since the cache does not say
-    uncacheable: int = 0  # answers that the cache did not keep for visitors
-    reasons: dict[str, int] = field(default_factory=dict)  # the uncacheable, by why
-    skipped: int = 0  # not fetched, since the cache keeps nothing of their route
-    failed: int = 0  # 429, 5xx, or no answer
-    planned: int = 0  # in a dry run
-    used: int = 0  # warmed answers that a visitor in the followed log then asked for
-    bytes: int = 0
-    lines: int = 0  # of the followed log
+    warmed: Annotated[int, "Answers that the cache holds."] = 0
+    found: Annotated[int, "Warmed answers that the cache held already."] = 0
+    presumed: Annotated[int, "Warmed answers that go by the origin's headers, as the cache does not say."] = 0
+    uncacheable: Annotated[int, "Answers that the cache did not keep for visitors."] = 0
+    reasons: Annotated[dict[str, int], "Uncacheable answers, by why."] = field(default_factory=dict)
+    skipped: Annotated[int, "URLs not fetched, since the cache keeps nothing of their route."] = 0
+    failed: Annotated[int, "Fetches that got a 429, a 5xx or no answer."] = 0
+    planned: Annotated[int, "URLs that a dry run would have fetched."] = 0
+    used: Annotated[int, "Warmed answers that a visitor in the followed log then asked for."] = 0
+    bytes: Annotated[int, "Body bytes fetched."] = 0
+    lines: Annotated[int, "Lines read from the followed log."] = 0
 
     def headline(self) -> str:
         fetched = f"{self.warmed:,} warmed, {self.uncacheable:,} uncacheable, {self.failed:,} failed"

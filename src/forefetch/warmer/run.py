@@ -3,12 +3,10 @@
 import asyncio
 import logging
 import math
-import threading
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack, ExitStack, aclosing, closing
-from functools import cache
-from socket import socket
+from contextlib import AsyncExitStack, closing
+from typing import cast
 
 from forefetch.cache.core.runner import guesses_wanted
 from forefetch.cache.settings import PolicySettings
@@ -24,17 +22,13 @@ from forefetch.logs.parsing.line_parser import LineParser
 from forefetch.predict.model import Model
 from forefetch.service.monitoring import serving
 from forefetch.service.ports import bound, url_of
-from forefetch.traffic.safety.settings import SafetyRules
+from forefetch.traffic.safety.settings import Purpose, SafetyRules
 from forefetch.units import byte_size, seconds, share
-from forefetch.warmer.choosing import from_sitemaps, most_requested, with_routes
-from forefetch.warmer.client import WarmClient
 from forefetch.warmer.destination import Destination
 from forefetch.warmer.fetcher import WarmQueue
-from forefetch.warmer.findings import CacheFindings
-from forefetch.warmer.following import follow_log
+from forefetch.warmer.following import follow_log, warmer_app
 from forefetch.warmer.limits import WarmLimits, WarmOptions
-from forefetch.warmer.monitoring import warmer_app
-from forefetch.warmer.once import warm_once
+from forefetch.warmer.once import from_sitemaps, most_requested, warm_once, with_routes
 from forefetch.warmer.planner import Planner
 from forefetch.warmer.results import Warming
 from forefetch.warmer.watcher import Watcher
@@ -62,64 +56,49 @@ def warm(model: Model | PathLike, options: WarmOptions) -> Warming:
     destination = Destination.of(
         options.site, options.via, lines, safety, Strangers(options.anonymous_cookies)
     )
-    span, totals = math.inf if options.duration is None else seconds(options.duration), Warming()
+    span = math.inf if options.duration is None else seconds(options.duration)
 
-    live = LiveSettings(
-        options.predictor,
-        guesses_wanted(options.settings or PolicySettings()),
-        safety,
-        "personal" if options.predictor == "habits" else "cache",
-        options.keep_bots,
-        destination.logged_host,
-        across_hosts=options.via is not None,
-    )
+    def stopper() -> Callable[[], bool]:
+        deadline = time.monotonic() + span
+        return lambda: time.monotonic() >= deadline or (options.stop is not None and options.stop.is_set())
 
-    async def run(model: Model, tail: Tail | None, file: WatchedModel | None, port: socket | None) -> None:
-        findings = CacheFindings(None if limits.ttl is None else seconds(limits.ttl))
-        client = WarmClient(destination.via, limits, totals)
-        judged = cache(lambda: model.judged(destination.permitting(safety)))
-        queue = WarmQueue(
-            client,
-            destination,
-            findings,
-            byte_size(safety.max_size),
-            totals,
-            options.on_fetch,
-            options.dry_run,
-        )
-        async with aclosing(client), aclosing(queue), AsyncExitStack() as services:
-            urls = [] if tail else most_requested(judged(), destination, limits)
-            if options.sitemap:
-                urls += await from_sitemaps(
-                    judged(), model.history.profile, client, destination, limits.top - len(urls)
-                )
+    async def run() -> Warming:
+        async with AsyncExitStack() as opened:
+            port = opened.enter_context(bound(admin)) if admin else None
+            # Opened first, so that the lines written while the model loads are not missed.
+            tail = None if follow is None else opened.enter_context(closing(Tail(follow)))
+            file = None if isinstance(model, Model) else WatchedModel(model)
+            loaded = file.load() if file else cast("Model", model)
+            queue = WarmQueue(destination, options, limits, byte_size(safety.max_size))
+            opened.push_async_callback(queue.aclose)
+            urls = []
+            if options.sitemap or not tail:
+                site = loaded.judged(destination.permitting(safety))
+                urls = [] if tail else most_requested(site, destination, limits)
+                if options.sitemap:
+                    room = limits.top - len(urls)
+                    urls += await from_sitemaps(site, loaded.history.profile, queue.client, destination, room)
             if tail is None:
-                await warm_once(queue, with_routes(urls), _stopper(span, options.stop))
-                return
+                await warm_once(queue, with_routes(urls), stopper())
+                return queue.totals
             queue.want(with_routes(urls))
-            watcher = Watcher(
-                LiveLearner(model, live, file, saves=False), LineParser(**options.reading()), destination
-            )
+            learner = LiveLearner(loaded, _live_settings(options, safety, destination), file, saves=False)
+            del loaded  # the learner's next model takes its place
+            watcher = Watcher(learner, LineParser(**options.reading()), destination)
             watcher.parse(tail.head)
             planner = Planner(queue, options.settings, share(limits.min_probability or 0))
             if port:
-                await services.enter_async_context(serving(warmer_app(queue), port))
+                await opened.enter_async_context(serving(warmer_app(queue), port))
                 _log.info("Health and metrics are on %s.", url_of(port))
             _log.info("Following %s.", follow)
-            await follow_log(tail, watcher, planner, queue, _stopper(span, options.stop))
+            await follow_log(tail, watcher, planner, queue, stopper())
+            return queue.totals
 
-    with ExitStack() as opened:
-        port = opened.enter_context(bound(admin)) if admin else None
-        # Opened first, so that the lines written while the model loads are not missed.
-        tail = None if follow is None else opened.enter_context(closing(Tail(follow)))
-        if isinstance(model, Model):
-            asyncio.run(run(model, tail, None, port))
-        else:
-            file = WatchedModel(model)
-            asyncio.run(run(file.load(), tail, file, port))
-    return totals
+    return asyncio.run(run())
 
 
-def _stopper(span: float, stop: threading.Event | None) -> Callable[[], bool]:
-    deadline = time.monotonic() + span
-    return lambda: time.monotonic() >= deadline or (stop is not None and stop.is_set())
+def _live_settings(options: WarmOptions, safety: SafetyRules, destination: Destination) -> LiveSettings:
+    width = guesses_wanted(options.settings or PolicySettings())
+    purpose: Purpose = "personal" if options.predictor == "habits" else "cache"
+    site, across_hosts = destination.logged_host, options.via is not None
+    return LiveSettings(options.predictor, width, safety, purpose, options.keep_bots, site, across_hosts)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from time import monotonic, thread_time
 from typing import Any
@@ -47,7 +46,6 @@ class Learning:
         self._queue = RequestQueue()
         self._news = asyncio.Event()
         self._stopping = False
-        self._thread = ThreadPoolExecutor(1, "forefetch-learning")  # it only waits for the learner
         self._closing_learner = ExitStack()
 
     def add(self, batch: list[Exchange]) -> None:
@@ -68,7 +66,7 @@ class Learning:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """On entry the model is loaded and its rules are served. On exit it is saved."""
-        with self._thread, self._closing_learner:
+        with self._closing_learner:
             await self._start_learner()
             task = asyncio.create_task(self._run())
             try:
@@ -174,7 +172,5 @@ class Learning:
         if self.speculation:
             self.speculation.follow(await self._call("rules"))
 
-    def _call(self, method: str, *arguments: Any) -> asyncio.Future[Any]:
-        return asyncio.get_running_loop().run_in_executor(
-            self._thread, self._learner.call, method, *arguments
-        )
+    async def _call(self, method: str, *arguments: Any) -> Any:
+        return await asyncio.to_thread(self._learner.call, method, *arguments)

@@ -1,7 +1,6 @@
 """Sending the prefetches and refreshes that the policy has planned, when the origin has time for them."""
 
 from collections import deque
-from collections.abc import Callable
 from typing import NamedTuple
 
 from forefetch import __version__
@@ -9,13 +8,10 @@ from forefetch.http.codings import offer_for
 from forefetch.http.messages import Line, Request
 from forefetch.http.vary import selecting_lines
 from forefetch.live.backoff import Backoff
-from forefetch.proxy.fetching import Fetch, Fetcher
+from forefetch.proxy.fetching import Fetch, Fetcher, TtlSet
 from forefetch.proxy.forwarding import Forwarding
 from forefetch.proxy.learning.requests import Variant
-from forefetch.proxy.stats import Stats
-from forefetch.proxy.store import Entry, Store, policy_key_of
-from forefetch.proxy.ttl_set import TtlSet
-from forefetch.proxy.wire.origin import OriginPool
+from forefetch.proxy.store import Entry, policy_key_of
 from forefetch.traffic.bots.agents import OWN_AGENT
 
 MAX_QUEUED = 256
@@ -44,28 +40,15 @@ class _Planned(NamedTuple):
 
 
 class Prefetcher:
-    def __init__(
-        self,
-        forwarding: Forwarding,
-        store: Store,
-        fetcher: Fetcher,
-        origin: OriginPool,
-        stats: Stats,
-        connections: int,
-        clock: Callable[[], float],
-    ) -> None:
+    def __init__(self, forwarding: Forwarding, fetcher: Fetcher, connections: int) -> None:
         self.failed: list[int] = []  # the policy keys of fetches that brought nothing of use, until taken
-        self._forwarding = forwarding
-        self._store = store
-        self._fetcher = fetcher
-        self._origin = origin
-        self._stats = stats
-        self._connections = connections
-        self._clock = clock
+        self._forwarding, self._fetcher, self._connections = forwarding, fetcher, connections
+        self._store, self._origin, self._stats = fetcher.store, fetcher.origin, fetcher.stats
+        self._clock = fetcher.clock
         self._queue: deque[_Planned] = deque()
         self._running: set[Fetch] = set()
         self._backoff = Backoff(PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
-        self._trouble_noted = origin.last_trouble
+        self._trouble_noted = self._origin.last_trouble
         self._stopped = False
         self._futile = TtlSet(FUTILE_SECONDS)
 
