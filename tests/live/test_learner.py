@@ -142,7 +142,7 @@ def test_the_last_save_waits_for_an_update(model, tmp_path):
     assert successes(forefetch.load(model)) == pytest.approx(dict.fromkeys(TOUR, 40), abs=0.1)  # aged an hour
 
 
-@pytest.mark.parametrize("failing", [(archive, "write"), (learning, "train")])
+@pytest.mark.parametrize("failing", [(archive, "write"), (learning, "count_logs")])
 def test_a_save_that_fails_is_not_hurried_again_and_loses_no_request(model, tmp_path, monkeypatch, failing):
     monkeypatch.setattr(batches, "_PACKED_REQUESTS", 1)
     monkeypatch.setattr(learning, "MOST_KEPT_BYTES", 100)

@@ -2,9 +2,8 @@
 
 import gc
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
@@ -16,11 +15,15 @@ from forefetch.live.results import JudgedForecast
 from forefetch.predict.history import FROM_PROXY
 from forefetch.predict.model import Model
 from forefetch.traffic.clock import DAY
+from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.facts import shows_harm
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.sites import with_twins
+from forefetch.training.engine import no_progress
+from forefetch.training.finishing import finished
+from forefetch.training.learning import count_logs
+from forefetch.training.local import LocalEngine
 from forefetch.training.memory import return_freed_memory
-from forefetch.training.run import train
 from forefetch.training.settings import TrainSettings
 from forefetch.units import seconds
 
@@ -112,7 +115,9 @@ class LiveLearner:
         self._kept = kept if self._saves else KeptRequests()
         try:
             for requests in kept.tables():
-                self._model = _trained(self._model, requests, self._settings, profile)
+                self._model, sample = _counted(self._model, requests, self._settings, profile)
+                self._model = finished(self._model, sample)  # apart, so that the earlier model is freed first
+                del requests, sample
             is_trained = True
             if out:
                 out.write(self._model)
@@ -123,36 +128,44 @@ class LiveLearner:
                 self.pipeline.catch_up(batch)
 
 
-def _trained(model: Model, requests: pl.DataFrame, settings: LiveSettings, live: SiteProfile) -> Model:
-    """The model updated with requests that were read by a `live` profile.
-
-    It keeps its half-life, and any limits that are higher than those of the settings.
-    """
+def _counted(
+    model: Model, requests: pl.DataFrame, settings: LiveSettings, live: SiteProfile
+) -> tuple[Model, Traffic | None]:
+    """The model with the counts of requests that were read by a `live` profile, and a sample to fit it on."""
     history, clock, first = model.history, model.clock(), float(requests["time"].dt.epoch("s")[0])
     if (lag := lag_at(first, clock)) > clock.lag:
         model = replace(model, history=replace(history, lag=lag, lag_since=first))
+    requests = _with_site_hosts(requests, history.profile, settings, live)
+    training = _training_settings(model, settings)
+    with closing(LocalEngine(training, no_progress)) as engine:
+        run = count_logs(engine, requests.with_columns(cache_status=pl.lit(FROM_PROXY)), training, model, {})
+    # A warmer asks its own site for every URL that is named without a host.
+    own = with_twins({settings.site or ""}) + (() if live.absolute_urls else live.own_hosts)
+    other = set(() if run.profile.absolute_urls else run.profile.sites[:1]).difference(own)
+    if other and (settings.site or settings.across_hosts):
+        raise ForefetchError(f"Nearly all requests are for {other.pop()}; to learn them, give it as --site.")
+    return run.model.denying(settings.safety.deny), run.sample
+
+
+def _training_settings(model: Model, settings: LiveSettings) -> TrainSettings:
+    """An update keeps the model's half-life, and any of its limits that are higher than the live ones."""
+    history, urls = model.history, model.facts.frame
     tables = (model.sequences.objects, model.sequences.pages, model.clicks.links, model.habits.frame)
     cases = max(settings.max_urls, model.variables.frame.height)
-    options: dict[str, Any] = {
-        "half_life": history.half_life or "off",
-        "max_urls": max(settings.max_urls, model.facts.frame.height),
-        "max_counts": max(COUNTS_PER_URL * cases, *map(len, tables)),
-        "max_age": max(seconds(settings.safety.max_age), _max_age_of(model)),
-        "deny": settings.safety.deny,
-    }
-    requests = _with_site_hosts(requests, history.profile, settings, live)
-    requests = requests.with_columns(cache_status=pl.lit(FROM_PROXY))
-    model = train(requests, update=model, memory=_TRAINING_MEMORY, keep_bots=settings.keep_bots, **options)
-    # A warmer asks its own site for every URL that is named without a host.
-    site, own = (
-        model.history.profile,
-        with_twins({settings.site or ""}) + live.own_hosts * (not live.absolute_urls),
+    # An older model has no `max_age`. It gets one that drops nothing from it today.
+    served = urls.filter(pl.col("last_seen") > 0, ~shows_harm())["last_seen"].to_numpy()
+    span = history.end - float(served.min(initial=history.end)) + DAY
+    max_age = history.max_age or max(seconds(TrainSettings.max_age), span)
+    return TrainSettings(
+        memory=_TRAINING_MEMORY,
+        keep_bots=settings.keep_bots,
+        half_life=history.half_life or "off",
+        max_urls=max(settings.max_urls, urls.height),
+        max_counts=max(
+            COUNTS_PER_URL * cases, *map(len, tables)
+        ),
+        max_age=max(seconds(settings.safety.max_age), max_age),
     )
-    if (settings.site or settings.across_hosts) and not site.absolute_urls and set(site.sites[:1]) - set(own):
-        raise ForefetchError(
-            f"Nearly all requests are for {site.sites[0]}; to go on learning, give it as --site."
-        )
-    return model
 
 
 def _with_site_hosts(
@@ -168,12 +181,3 @@ def _with_site_hosts(
         return requests
     # A host that was taken for the model's site, as on a staging server, counts for it.
     return requests.with_columns(host.replace(list({*live.own_hosts} - {*stored.own_hosts}), stored.sites[0]))
-
-
-def _max_age_of(model: Model) -> float:
-    """The `max_age` that the model was trained with, or else one that drops nothing from it today."""
-    if model.history.max_age:
-        return model.history.max_age
-    served = model.facts.frame.filter(pl.col("last_seen") > 0, ~shows_harm())["last_seen"].to_numpy()
-    span = model.history.end - float(served.min(initial=model.history.end))
-    return max(seconds(TrainSettings.max_age), span + DAY)
