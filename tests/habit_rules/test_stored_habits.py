@@ -10,7 +10,7 @@ from tests.live.serving import pipeline_of
 def own_guesses(model, visitor):
     live = pipeline_of(model, predictor="habits")
     forecast = live.observe(batch_of([(START + 86400, address_of(visitor), "/mail")], agent=None)).forecast
-    return [live.urls.names[item] for item in forecast.item[0][forecast.soon[0] > 0]]
+    return [live.urls[item] for item in forecast.item[0][forecast.soon[0] > 0]]
 
 
 def test_a_saved_model_knows_a_returning_visitor_only_with_the_key(tmp_path, monkeypatch):

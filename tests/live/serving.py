@@ -47,7 +47,7 @@ def learned(pipeline):
     """What a pipeline holds in memory, as a model, to compare with a trained one."""
     pipeline._ingest.flush()
     urls, counts = pipeline.urls, pipeline._counts
-    traits = urls.traits[: len(urls.names)]
+    traits = urls.traits[: len(urls)]
     facts, pages = urls.judge.facts(), pl.Series(traits["key"][traits["is_page"]]).implode()
     proposer = getattr(pipeline._predictor, "_proposer", None)
     return forefetch.Model(

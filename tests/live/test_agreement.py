@@ -37,7 +37,7 @@ class Recording(LivePipeline):
 
     def observe(self, batch, failed=()):
         judged = super().observe(batch, failed)
-        self.events += readable(judged.events, self.urls.names, self._visits, len(self.events))
+        self.events += readable(judged.events, self.urls, self._visits, len(self.events))
         self.requests += len(batch.time)
         return judged
 
@@ -163,12 +163,12 @@ def test_at_the_limits_live_and_saved_verdicts_are_those_of_the_whole_log(tmp_pa
     for part in log.iter_slices(10):
         learner.observe(RequestBatch.of_table(part))
         assert not learner.is_save_due() or learner.save()
-        assert (len(learner.pipeline.urls.names) <= 80, len(learner.pipeline._visitors.state) < 80) == (
+        assert (len(learner.pipeline.urls) <= 80, len(learner.pipeline._visitors.state) < 80) == (
             True,
             True,
         )
     live = learner.pipeline
-    assert "/go/100" not in live.urls.items
+    assert "/go/100" not in list(live.urls)
     held = live.urls.judge.facts()
     live_reasons = dict(zip(held.frame["url"], judge(held, "cache"), strict=True))
     assert [live_reasons[url] for url in urls] == [reasons[url] for url in urls]

@@ -202,7 +202,7 @@ def test_the_limit_on_urls_holds_while_the_file_cannot_be_saved(model, tmp_path,
             learner.save()
     with WriteLock(model).waiting():
         assert (learner.is_save_due(), learner.save(), learner.renew()) == (True, False, True)
-    assert len(learner.pipeline.urls.names) == 10
+    assert len(learner.pipeline.urls) == 10
     model.unlink()
     assert learner.save()
     assert set(successes(forefetch.load(model)).values()) == {20}

@@ -45,7 +45,7 @@ def test_from_nothing_it_learns_to_be_sure():
         feed(live, rows[first : first + 100])
         trainings += live.renew()
     forecast = feed(live, [(20_000, "new", "/b"), (20_010, "new", "/m")]).forecast
-    assert live.pipeline.urls.names[forecast.item[-1, 0]] == "/y"
+    assert live.pipeline.urls[forecast.item[-1, 0]] == "/y"
     assert forecast.next[-1, 0] > 0.95
     assert trainings == 4  # after a thousand requests, and whenever the requests have doubled
 
@@ -55,7 +55,7 @@ def test_visits_open_after_an_idle_gap_and_errors_are_no_events():
     batch = batch_of([(0, "v", "/a"), (5, "v", "/gone"), (6, "v", "/b?utm_source=x"), (4000, "v", "/a")])
     judged = live.observe(batch._replace(status=[200, 404, 304, 200]))
     assert judged.events.start.tolist() == [NEW_VISITOR, SAME_VISIT, NEW_VISIT]
-    assert [live.urls.names[item] for item in judged.events.item] == ["/a", "/b", "/a"]
+    assert [live.urls[item] for item in judged.events.item] == ["/a", "/b", "/a"]
     assert judged.rows.tolist() == [0, 2, 3]
     assert not len(feed(live, []).events.item)
 

@@ -19,7 +19,7 @@ def feed(live, rows, step=50, **fields):
 
 
 def made_up(live, judged):
-    return [live.urls.names[item] for item in judged.forecast.item[judged.forecast.basis == MADE_UP]]
+    return [live.urls[item] for item in judged.forecast.item[judged.forecast.basis == MADE_UP]]
 
 
 def taught(**options):

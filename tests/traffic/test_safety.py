@@ -237,10 +237,10 @@ def test_the_replay_and_the_online_filter_agree_with_the_judge_of_each_past(stor
     items, past, online, row = (
         np.arange(len(urls)),
         PointInTimeFilter(traffic),
-        OnlineSafetyFilter(UrlFacts.merge([]), SafetyRules()),
+        OnlineSafetyFilter(UrlFacts.merge([]), traffic.items["url"].gather, SafetyRules(), "cache"),
         0,
     )
-    online.add(urls)
+    online.grow(len(urls))
     for request in hits:
         if request["url"] in urls:
             visitor = stable_key(f"{request['client']}\n{request['agent']}")
@@ -265,9 +265,10 @@ def test_the_replays_judge_does_not_go_back():
 
 
 def test_the_online_filter_starts_from_an_old_model():
-    online = OnlineSafetyFilter(facts_of(*popular("/a"), *popular("/b")), SafetyRules())
+    facts, urls = facts_of(*popular("/a"), *popular("/b")), pl.Series(["/a", "/b", "/logout", "/new"])
+    online = OnlineSafetyFilter(facts, urls.gather, SafetyRules(), "cache")
     items, now = np.arange(4), START + 900 * DAY
-    online.add(["/logout", "/new"])
+    online.grow(4)
     for visitor in range(3):
         online.record(seen(2, now, SUCCESS, visitor))
     assert online.allows(items, now).tolist() == [True, True, False, False]

@@ -78,6 +78,7 @@ class LiveLearner:
             return False
         with self._file.lock.if_free(patience) as free:
             if free:
+                self._kept_before = self._kept.size()
                 self._model = self._file.load() if self._file.path.exists() else self._model
                 self._train(self._file)
         return free
@@ -161,9 +162,7 @@ def _training_settings(model: Model, settings: LiveSettings) -> TrainSettings:
         keep_bots=settings.keep_bots,
         half_life=history.half_life or "off",
         max_urls=max(settings.max_urls, urls.height),
-        max_counts=max(
-            COUNTS_PER_URL * cases, *map(len, tables)
-        ),
+        max_counts=max(COUNTS_PER_URL * cases, *map(len, tables)),
         max_age=max(seconds(settings.safety.max_age), max_age),
     )
 

@@ -1,10 +1,14 @@
 """The URLs of live traffic: their item ids, their traits, and the judge's verdicts on them."""
 
+import sys
+from array import array
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.arrays import grown
+from forefetch.live.memo import RuleMemo
 from forefetch.live.results import Link
 from forefetch.mining.events import Events, Forecast
 from forefetch.mining.stream import TRAITS, traits_of
@@ -41,40 +45,43 @@ _BYTES_PER_URL = 200  # a longer URL takes the room of several
 
 
 class LiveUrls:
-    """Starts with the URLs of a model, and only grows. `traits` and `state` are by item id."""
+    """Starts with the URLs of a model, and only grows. It, `traits` and `state` are indexed by item."""
 
     def __init__(
         self, facts: UrlFacts, profile: SiteProfile, rules: SafetyRules, purpose: Purpose, max_urls: int
     ) -> None:
         frame, self._profile, self._rules, self.limit = facts.frame, profile, rules, max_urls
-        self.judge = OnlineSafetyFilter(facts, rules, purpose)
-        self.names = self.judge.names
-        self.items = {url: item for item, url in enumerate(self.names)}
+        self.judge = OnlineSafetyFilter(facts, self._names, rules, purpose)
         self.traits, self.state = np.zeros(0, TRAITS), np.zeros(0, _URL)
         self.size = 0.0
         """The number of URLs, with a long one counted as several."""
-        self._describe(frame["url"])
+        # As Python's strings in a dict, the names would take four times the memory.
+        self._text, self._starts = bytearray(), array("q", [0])
+        self._items = RuleMemo(np.dtype([("item", "i4")]), self._add, sys.maxsize)
+        self.intern(frame["url"])
         stored, successes = self.state[: frame.height], frame["successes"].to_numpy()
         pages = self.traits["is_page"][: frame.height] = frame["is_page"].to_numpy()
         stored["storable"], stored["served"] = True, successes > 0
         stored["typed"], stored["html"] = successes, successes * pages
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self._starts) - 1
+
+    def __getitem__(self, item: int) -> str:
+        return self._text[self._starts[item] : self._starts[item + 1]].decode()
+
+    def _names(self, items: NDArray[np.integer]) -> pl.Series:
+        return pl.Series("url", [self[item] for item in items.tolist()], pl.String)
 
     def urls_of(self, items: Ids) -> pl.Series:
         """For cases with variables: each item's URL, or nothing if no stranger has named it."""
-        pairs = zip(items.tolist(), self.state["storable"][items].tolist(), strict=True)
-        return pl.Series("url", [self.names[item] if known else "" for item, known in pairs], pl.String)
+        return self._names(items).scatter(np.flatnonzero(~self.state["storable"][items]), "")
 
     def intern(self, urls: pl.Series) -> Ids:
         """The item of each URL identity, which is given one if it is new; -1 for a null."""
-        listed = urls.to_list()
-        if new := [url for url in dict.fromkeys(listed) if url is not None and url not in self.items]:
-            self.items.update((url, item) for item, url in enumerate(new, len(self.names)))
-            self.judge.add(new)
-            self._describe(pl.Series(new))
-        return np.array([self.items.get(url, -1) for url in listed], np.int32)
+        items = np.full(len(urls), -1, np.int32)
+        items[urls.is_not_null().to_numpy()] = self._items(url=urls.drop_nulls().to_list())["item"]
+        return items
 
     def intern_made_up(self, urls: pl.Series) -> Ids:
         items = self.intern(urls)
@@ -100,7 +107,7 @@ class LiveUrls:
         """
         if not forecast.item.size:
             return []
-        latest = np.full(len(self.names) + 1, -1, np.int32)  # the extra one takes the padding
+        latest = np.full(len(self) + 1, -1, np.int32)  # the extra one takes the padding
         latest[np.column_stack([forecast.item, events.item])] = np.arange(len(rows), dtype=np.int32)[:, None]
         items = np.flatnonzero(latest[:-1] >= 0)
         state, host, now = self.state.take(items), hosts[latest[items]], float(events.time[-1])
@@ -115,20 +122,23 @@ class LiveUrls:
         for name, value in (("link_host", host[news]), ("link_safe", safe), ("link_time", now)):
             self.state[name][items] = value
         columns = (column.tolist() for column in (items, rows[latest[items]], sizes[news], safe))
-        return [Link(item, self.names[item], *rest) for item, *rest in zip(*columns, strict=True)]
+        return [Link(item, self[item], *rest) for item, *rest in zip(*columns, strict=True)]
 
-    def _describe(self, urls: pl.Series) -> None:
-        """Fill in the arrays for the latest items, which have these URLs."""
-        size = len(self.names)
-        items = np.arange(size - len(urls), size, dtype=np.int32)
-        self.traits, self.state = grown(self.traits, size), grown(self.state, size)
-        names = urls.alias("url").to_frame()
+    def _add(self, names: pl.DataFrame) -> pl.DataFrame:
+        """Make each `url` the next `item`."""
+        urls, items = names["url"], np.arange(len(self), len(self) + names.height)
+        lengths = urls.str.len_bytes().to_numpy()
+        self._starts.extend((len(self._text) + lengths.cumsum(dtype=np.int64)).tolist())
+        self._text += urls.str.join().item().encode()
+        self.size += float(np.maximum(lengths / _BYTES_PER_URL, 1).sum())
+        self.traits, self.state = grown(self.traits, len(self)), grown(self.state, len(self))
+        self.judge.grow(len(self))
         types = pl.DataFrame({"html": [None, True], "embedded": False})
         kinds = kinds_of(types.join(names, how="cross", maintain_order="left_right"), self._profile)
         untyped, as_html = kinds[: len(urls)], kinds[len(urls) :]
         self.traits[items] = traits_of(names.with_columns(untyped["is_page"], key=stable_keys(urls)))
-        state = self.state[size - len(urls) : size]
+        state = self.state[items[0] : len(self)]
         state["page_if_html"], state["own"] = as_html["is_page"], untyped["is_own"]
         read = names.select(host=host_of(pl.col("url")), open_to_all=is_open_to_all(pl.col("url")))
         state["host"], state["open_to_all"] = stable_keys(read["host"]), read["open_to_all"]
-        self.size += float(np.maximum(urls.str.len_bytes().to_numpy() / _BYTES_PER_URL, 1).sum())
+        return pl.DataFrame({"item": items})

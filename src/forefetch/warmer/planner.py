@@ -11,17 +11,17 @@ from forefetch.cache.live import USUAL_SECONDS
 from forefetch.cache.live_plans import PrefetchPlan
 from forefetch.cache.settings import PolicySettings
 from forefetch.live.results import Link
-from forefetch.traffic.cache_statuses import Served
+from forefetch.traffic.cache_statuses import Served, served_by_word
 from forefetch.warmer.fetcher import WarmQueue
 from forefetch.warmer.filling import Fill, age_of
 from forefetch.warmer.findings import WarmUrl
-from forefetch.warmer.watcher import LoggedRequest, LogNews
+from forefetch.warmer.watcher import LogNews
 
 _HIT = {Served.HIT: True, Served.STALE: False, Served.MISS: False}
 
 
 class Planner:
-    """The policy decides, as in `simulate --policy warmer`. This tells it what log and answers show."""
+    """Tells the policy of `simulate --policy warmer` what the log and the warmer's own fetches show."""
 
     def __init__(self, queue: WarmQueue, settings: PolicySettings | None, min_probability: float) -> None:
         self.policy = ExternalCache[str](settings)
@@ -39,8 +39,8 @@ class Planner:
             safe = link.safe and self._queue.can_fetch(target)
             self.policy.link(link.item, link.url, link.size, safe, self._findings.lifetime(target))
             self._urls[link.item], self._linked[link.url] = link.url, (target, link)
-        for request in news.requests:
-            self._observe(request, now)
+        for target, (size, status, seconds) in zip(news.requested, news.answers, strict=True):
+            self._observe(target, size, served_by_word(status), seconds, now)
         likely = np.where(forecast.soon >= self._min_probability, forecast.item, np.int32(-1))
         self._send(self.policy.advise(judged.events, forecast._replace(item=likely)))
 
@@ -59,8 +59,7 @@ class Planner:
         self.policy.unlink_all()
         self._urls, self._linked, self._failed = {}, {}, []
 
-    def _observe(self, request: LoggedRequest, now: float) -> None:
-        target, size, served, seconds = request
+    def _observe(self, target: WarmUrl, size: int, served: Served, seconds: float | None, now: float) -> None:
         if served is Served.PASSED:  # as for a signed-in visitor, which says nothing of the stored copy
             return
         lifetime = _expiry(now, self._findings.lifetime(target)) - now

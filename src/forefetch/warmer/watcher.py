@@ -12,32 +12,24 @@ from forefetch.live.learner import LiveLearner
 from forefetch.live.memo import RuleMemo
 from forefetch.live.results import JudgedForecast
 from forefetch.logs.parsing.line_parser import LineParser
-from forefetch.traffic.cache_statuses import Served, served_by_word
 from forefetch.traffic.encoding.url_index import url_prefix
 from forefetch.traffic.urls import host_of, identities
 from forefetch.warmer.destination import Destination
 from forefetch.warmer.findings import WarmUrl
 
 _ROUTE = np.dtype([("key", "u8")])
+_MOST_ROUTED = 100_000
 _ROUTE_SECONDS = 600  # for which a URL's route is remembered, as more routes are learned
 _ENOUGH_TO_TELL = 20  # lines with no request among them, or requests with none for the site
 
 _log = logging.getLogger("forefetch")
 
 
-class LoggedRequest(NamedTuple):
-    """A visitor's GET that was served."""
-
-    target: WarmUrl
-    size: int  # 0 if the line does not show it
-    served: Served
-    seconds: float | None
-
-
 class LogNews(NamedTuple):
-    requests: list[LoggedRequest]
     judged: JudgedForecast
     linked: list[WarmUrl]  # for each of `judged.links`
+    requested: list[WarmUrl]  # by the visitors' GETs that were served
+    answers: list[tuple[int, str | None, float | None]]  # to those: the size or 0, cache status and seconds
 
 
 class Watcher:
@@ -46,10 +38,7 @@ class Watcher:
     def __init__(self, learner: LiveLearner, parser: LineParser, destination: Destination) -> None:
         self._learner, self._parser, self._destination = learner, parser, destination
         learner.begin()
-        self._routes, self._routes_since = (
-            RuleMemo(_ROUTE, self._read_routes, learner.pipeline.urls.limit),
-            0.0,
-        )
+        self._routes, self._routes_since = RuleMemo(_ROUTE, self._read_routes, _MOST_ROUTED), 0.0
         self._unread, self._foreign = 0, 0.0
         self._secure_lead = 0  # the site's own referrers with https, less those without
 
@@ -59,11 +48,10 @@ class Watcher:
         return self._secure_lead > 0 if self._secure_lead else None
 
     def read(self, lines: list[str], now: float, failed: list[int]) -> LogNews:
-        """Our own clock stands in for the log's, which may be coarse, or in an unstated time zone."""
+        """Learn from lines. Our own clock stands in for the log's, which may be coarse, or lack a zone."""
         table = self.parse(lines)
-        judged = self._learner.observe(
-            RequestBatch.of_table(table)._replace(time=[now] * table.height), failed
-        )
+        batch = RequestBatch.of_table(table)._replace(time=[now] * table.height)
+        judged = self._learner.observe(batch, failed)
         if judged.renumbered or now - self._routes_since > _ROUTE_SECONDS:
             self._routes_since = now
             self._routes.clear()
@@ -77,14 +65,10 @@ class Watcher:
         self._note_scheme(requests)
         urls = [*requests["url"], *(link.url for link in judged.links)]
         self._explain_if_foreign(urls[: requests.height])
-        targets = self._with_routes(urls)
-        logged = [
-            LoggedRequest(target, size, served_by_word(status), seconds)
-            for target, (size, status, seconds) in zip(
-                targets, requests.select("bytes", "cache_status", "duration").iter_rows(), strict=False
-            )
-        ]
-        return LogNews(logged, judged, targets[requests.height :])
+        routes = self._routes(url=urls)["key"].tolist()  # a URL that fits no route is one of its own
+        targets = [WarmUrl(url, route or hash(url)) for url, route in zip(urls, routes, strict=True)]
+        answers = requests.select("bytes", "cache_status", "duration").rows()
+        return LogNews(judged, targets[requests.height :], targets[: requests.height], answers)
 
     def parse(self, lines: list[str]) -> pl.DataFrame:
         table = self._parser.parse(lines)
@@ -101,11 +85,6 @@ class Watcher:
         except ForefetchError as error:
             _log.warning("%s", error)
             return False
-
-    def _with_routes(self, urls: list[str]) -> list[WarmUrl]:
-        """A URL that fits no route is one of its own."""
-        routes = self._routes(url=urls)["key"].tolist()
-        return [WarmUrl(url, route or hash(url)) for url, route in zip(urls, routes, strict=True)]
 
     def _read_routes(self, new: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame({"key": self._learner.pipeline.urls.judge.route_keys(identities(new["url"]))})

@@ -13,7 +13,7 @@ from forefetch.live.model_file import WatchedModel
 from forefetch.live.pipeline import LiveSettings
 from forefetch.live.results import JudgedForecast
 from forefetch.predict.model import Model
-from forefetch.predict.model_file import load
+from forefetch.predict.model_file import site_of
 from forefetch.proxy.settings import ProxySettings
 
 
@@ -46,7 +46,7 @@ class ProxyLearner(LiveLearner):
     def rules(self) -> PublishedRules:
         """The browser rules of the model's file."""
         assert self._file
-        return rules_to_serve(load(self._file.path), self._proxy.control, self._proxy.safety)
+        return rules_to_serve(site_of(self._file.path), self._proxy.control, self._proxy.safety)
 
     def observe_rows(self, rows: list[tuple[Any, ...]], failed: list[int]) -> JudgedForecast:
         return self.observe(RequestBatch.of_rows(rows), failed)

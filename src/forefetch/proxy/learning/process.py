@@ -11,6 +11,7 @@ import subprocess
 import sys
 import traceback
 from contextlib import suppress
+from logging.handlers import BufferingHandler
 from typing import TYPE_CHECKING, Any
 
 from forefetch.errors import ForefetchError
@@ -67,15 +68,6 @@ class LearnerProcess:
         self._child.stdin.flush()
 
 
-class _ForwardedMessages(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.waiting: list[tuple[int, str]] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.waiting.append((record.levelno, record.getMessage()))
-
-
 def _answer_calls() -> None:
     """Run the proxy's calls until it has gone. Signals are ignored, since a stopping proxy wants a save."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -83,7 +75,7 @@ def _answer_calls() -> None:
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     calls, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not pass for an answer
-    logging.getLogger("forefetch").addHandler(messages := _ForwardedMessages())
+    logging.getLogger("forefetch").addHandler(logged := BufferingHandler(sys.maxsize))
     logging.getLogger("forefetch").setLevel(logging.INFO)
     if sys.platform != "win32":
         os.nice(NICENESS)  # first, so that the libraries' threads inherit it
@@ -93,19 +85,18 @@ def _answer_calls() -> None:
     learner = ProxyLearner(pickle.load(calls))
     while True:
         method, arguments = pickle.load(calls)
-        result, error = _outcome(getattr(learner, method), arguments)
-        answers.write(pickle.dumps((result, error, messages.waiting), pickle.HIGHEST_PROTOCOL))
+        result: Any = None
+        error: Exception | None = None
+        try:
+            result = getattr(learner, method)(*arguments)
+        except ForefetchError as refusal:
+            error = refusal.with_traceback(None)  # whose frames would keep a whole training in memory
+        except Exception:
+            error = RuntimeError(traceback.format_exc())
+        messages = [(record.levelno, record.getMessage()) for record in logged.buffer]
+        answers.write(pickle.dumps((result, error, messages), pickle.HIGHEST_PROTOCOL))
         answers.flush()
-        messages.waiting.clear()
-
-
-def _outcome(method: Any, arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
-    try:
-        return method(*arguments), None
-    except ForefetchError as error:
-        return None, error
-    except Exception:
-        return None, RuntimeError(traceback.format_exc())
+        logged.flush()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The safety judge for live traffic: facts kept up to date batch by batch."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,21 +24,28 @@ from forefetch.traffic.safety.site_context import SiteContext
 
 
 class OnlineSafetyFilter:
-    """Starts from a model's facts, whose rows are the first items. One thread uses it at a time."""
+    """Starts from a model's facts, whose rows are the first items. One thread uses it at a time.
 
-    def __init__(self, facts: UrlFacts, rules: SafetyRules, purpose: Purpose = "cache") -> None:
+    `urls_of` gives the URLs of items.
+    """
+
+    def __init__(
+        self,
+        facts: UrlFacts,
+        urls_of: Callable[[NDArray[np.int64]], pl.Series],
+        rules: SafetyRules,
+        purpose: Purpose,
+    ) -> None:
         self._limits, self._records = limits_for(purpose, rules), records_of(facts.frame)
-        self.names: list[str] = facts.frame["url"].to_list()
-        """The URL of each item."""
+        self._urls_of, self._items = urls_of, facts.frame.height
         self._stored_pages, self._tail, self._model_end = facts.frame["is_page"], facts.tail, facts.end
         self._resumed: float | None = None
         self._requests = int(facts.frame["successes"].sum())
-        self._context = SiteContext(rules, "cache", self.facts, self._urls)
+        self._context = SiteContext(rules, "cache", self.facts, lambda items: urls_of(items).to_frame("url"))
 
-    def add(self, urls: list[str]) -> None:
-        """Make these URL identities the next items."""
-        self.names += urls
-        self._records = grown(self._records, len(self.names))
+    def grow(self, items: int) -> None:
+        """There are so many items now."""
+        self._items, self._records = items, grown(self._records, items)
 
     def record(self, seen: Observations) -> None:
         """Note how requests for items were answered."""
@@ -64,7 +72,7 @@ class OnlineSafetyFilter:
 
         It need not have been requested yet; if it has, only evidence against it counts.
         """
-        return self._context.unseen(self._urls(items)["url"], self._records[items])
+        return self._context.unseen(self._urls_of(items), self._records[items])
 
     def route_keys(self, urls: pl.Series) -> NDArray[np.uint64]:
         """For each URL identity, a key of its route's pattern, or 0 if it has no route yet."""
@@ -79,15 +87,12 @@ class OnlineSafetyFilter:
 
     def facts(self) -> UrlFacts:
         """The evidence so far, of the items that have been requested."""
-        urls = pl.Series("url", self.names, pl.String)
+        urls = self._urls_of(np.arange(self._items)).alias("url")
         new_pages = urls[len(self._stored_pages) :].to_frame().select(is_page(pl.col("url"))).to_series()
         named = urls.to_frame().with_columns(
             key=stable_keys(urls), is_page=pl.concat([self._stored_pages, new_pages])
         )
         return replace(UrlFacts.of(named, self._records[: len(urls)]), tail=self._tail)
-
-    def _urls(self, items: NDArray[np.int64]) -> pl.DataFrame:
-        return pl.DataFrame({"url": [self.names[item] for item in items.tolist()]}, {"url": pl.String})
 
     def _watched_time(self, now: float) -> float:
         """The time from the model's end to the first live request, which nobody watched, ages nothing."""
