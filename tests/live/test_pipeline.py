@@ -108,7 +108,7 @@ def test_a_small_update_leaves_the_profile_of_a_large_model_settled():
     model = forefetch.train(batch_of(rows[:10_100], host=SHOP).table())
     live = pipeline_of(forefetch.train(batch_of(rows[10_100:], host=SHOP).table(), update=model))
     feed(live, [(20_000, "w", "/0")], host=SHOP)
-    assert live._unsettled is None
+    assert live.unsettled is None
 
 
 def test_requests_without_agents_count_once_the_log_has_none(model):

@@ -10,6 +10,7 @@ import forefetch
 from forefetch.http.messages import Request
 from forefetch.proxy.learning.requests import MAX_BATCH, RequestQueue
 from forefetch.proxy.wire.exchange import Exchange
+from tests.live.batches import batch_of
 from tests.live.serving import AGENT, serve, started
 from tests.proxy.rig import BROWSER
 from tests.training.models import saved, tours
@@ -45,7 +46,17 @@ def test_the_learner_lets_go_of_the_loaded_model(tmp_path):
     lines = [text + AGENT for text in tours(["/", "/a.html", "/b.html"] * 20, 0, 200)]
     forefetch.train(saved(tmp_path / "old.log", lines), tmp_path / "site.ff")
     learner = started(tmp_path / "site.ff")
-    loaded = weakref.ref(learner.pipeline._unsettled)
+    loaded = weakref.ref(learner.pipeline.unsettled)
     serve(learner, lines[:300], tmp_path)
     gc.collect()
     assert loaded() is None
+    assert learner.save()
+    assert learner.pipeline.unsettled is None
+
+
+def test_saves_carry_no_more_open_visits_than_the_proxy_follows(tmp_path):
+    learner = started(tmp_path / "site.ff", max_visitors=10, keep_bots=True)
+    for save in range(3):
+        learner.observe(batch_of([(1e9 + 50 * save + n, f"203.0.{save}.{n}", "/") for n in range(50)]))
+        assert learner.save()
+    assert forefetch.load(tmp_path / "site.ff").history.open_visits.height == 10 + 50

@@ -110,6 +110,7 @@ class LiveLearner:
     def _train(self, out: WatchedModel | None) -> None:
         """Add the kept requests to the model, write it to `out` if that is given, and start from it."""
         profile, kept, is_trained = self.pipeline.profile, self._kept, False
+        settled = None if self.pipeline.unsettled else profile
         del self.pipeline  # it need not fit in memory beside training
         gc.collect()  # its parts refer to each other
         return_freed_memory()
@@ -125,6 +126,8 @@ class LiveLearner:
                 self._kept = KeptRequests()
         finally:
             self.begin()
+            if self.pipeline.profile == settled:
+                self.pipeline.unsettled = None
             for batch in () if is_trained else kept.latest():  # they may show a URL to be unsafe
                 self.pipeline.catch_up(batch)
 
@@ -135,7 +138,11 @@ def _counted(
     """The model with the counts of requests that were read by a `live` profile, and a sample to fit it on."""
     history, clock, first = model.history, model.clock(), float(requests["time"].dt.epoch("s")[0])
     if (lag := lag_at(first, clock)) > clock.lag:
-        model = replace(model, history=replace(history, lag=lag, lag_since=first))
+        history = replace(history, lag=lag, lag_since=first)
+    # Training would follow every visit of the last half hour, however many a flood has opened.
+    latest = pl.col("person").sort_by("time", descending=True).unique(maintain_order=True)
+    visits = history.open_visits.filter(pl.col("person").is_in(latest.head(settings.max_visitors).implode()))
+    model = replace(model, history=replace(history, open_visits=visits))
     requests = _with_site_hosts(requests, history.profile, settings, live)
     training = _training_settings(model, settings)
     with closing(LocalEngine(training, no_progress)) as engine:

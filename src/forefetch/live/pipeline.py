@@ -81,7 +81,7 @@ class LivePipeline:
                 "The model's habits were learned under another visitor key, so they are learned afresh; "
                 "set FOREFETCH_VISITOR_KEY to the key of the machine that trained it."
             )
-        self._unsettled: Model | None = model  # while its profile may still change, it is kept to start again
+        self.unsettled: Model | None = model  # while its profile may still change, it is kept to start again
         self._first_requests: list[RequestBatch] = []
         self._sampled = self._next_look = 0
         self.profile = live_profile(model, _NO_REQUESTS.table(), settings.site, bool(settings.safety.hosts))
@@ -117,8 +117,8 @@ class LivePipeline:
         """
         if failed and not self._renumbered and isinstance(self._predictor, WithVariables):
             self._predictor.note_failed_fetches(np.array(failed, np.int32))
-        if self._unsettled and batch.time:
-            self._revise_profile(self._unsettled, batch)
+        if self.unsettled and batch.time:
+            self._revise_profile(self.unsettled, batch)
         events, forecast, rows, people = self._predict(batch, self._settings.width)
         if not self._settings.across_hosts:  # a path that is harmless on one host may not be on another
             host = self.urls.state["host"]
@@ -133,8 +133,8 @@ class LivePipeline:
 
     def catch_up(self, batch: RequestBatch) -> None:
         """Learn from requests that were answered before this pipeline began, and make room beyond them."""
-        if self._unsettled:
-            self._revise_profile(self._unsettled, batch)
+        if self.unsettled:
+            self._revise_profile(self.unsettled, batch)
         self._predict(batch, 0)
         self._room = max(self._room, self.urls.size * _GROWTH)
 
@@ -163,7 +163,7 @@ class LivePipeline:
         at_home = table["host"].is_in(profile.own_hosts).fill_null(True).any()
         fits = model.history.profiled and at_home and profile == model.history.profile
         if fits or self._sampled >= _PROFILED_REQUESTS:
-            self._unsettled, self._first_requests = None, []
+            self.unsettled, self._first_requests = None, []
 
     def _predict(self, batch: RequestBatch, width: int) -> tuple[Events, Forecast, NDArray[np.int32], int]:
         """Guess after each event, and then count them. The events are in the model's time."""
