@@ -8,6 +8,7 @@ the learner little time.
 import os
 import statistics
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ from benchmarks.proxy_load import WORKLOADS, let_learning_catch_up, put_load, se
 from benchmarks.timing import argument_parser, print_table
 from forefetch.files import replacing
 from tests import servers
+from tests.proxy.rig import family
 
 CACHE_BYTES = 256_000_000
 
@@ -108,7 +110,24 @@ def _own_run(proxy: Any, workload: str, folder: Path, seconds: int) -> Run:
     load = put_load(proxy.url, workload, folder, seconds)
     learned = proxy.status()["requests_learned"] - before
     let_learning_catch_up(proxy)
+    _wait_until_idle(proxy.process.pid)
     return Run(load.rate, load.p99_milliseconds, learned / load.requests)
+
+
+def _wait_until_idle(pid: int) -> None:
+    """A run's backlog may start a training, which counts no request meanwhile and is not the next run's."""
+
+    def ticks() -> int:
+        states = (
+            Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split() for member in family(pid)
+        )
+        return sum(int(state[11]) + int(state[12]) for state in states)
+
+    while True:
+        before = ticks()
+        time.sleep(0.3)
+        if ticks() - before <= 5:
+            return
 
 
 @contextmanager
