@@ -8,9 +8,8 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from forefetch.training.engine import no_progress
+from forefetch.training.engine import LocalEngine, no_progress
 from forefetch.training.learning import count_logs
-from forefetch.training.local import LocalEngine
 from forefetch.training.settings import TrainSettings
 
 EXACT = {"prune": False, "by_behaviour": False, "half_life": "off"}

@@ -10,7 +10,7 @@ import pytest
 import forefetch
 from forefetch.mining.contexts import ANY_KEY
 from forefetch.traffic.encoding.keys import stable_key
-from forefetch.training.repeats import RepeatFilter
+from forefetch.training.intake import Intake
 from tests.live.serving import AGENT, save, serve, started
 from tests.training.models import DAY, line, saved, successes
 
@@ -144,7 +144,7 @@ def test_no_count_is_lost_or_doubled(tmp_path, seed):
 
 
 def test_the_check_notices_lines_that_count_twice(tmp_path, monkeypatch):
-    monkeypatch.setattr(RepeatFilter, "_without", lambda self, table, repeated: table)
+    monkeypatch.setattr(Intake, "new_requests", lambda self, tables: (table for table in tables))
     site = Site(tmp_path, 0)
     forefetch.train(saved(tmp_path / "cut.log", site.logged[5:]), site.model, update=True)
     with pytest.raises(AssertionError):

@@ -12,7 +12,7 @@ from forefetch.mining.sequences import SequenceCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
-from forefetch.training import log_sample, plan
+from forefetch.training import intake, plan
 from forefetch.training.learning import learn
 from forefetch.training.plan import TrainingPlan, fold
 from forefetch.training.settings import TrainSettings
@@ -25,8 +25,8 @@ from tests.training.models import assert_same_counts, counted, cut, line, saved,
 def spills(monkeypatch):
     """The buffers that have written to disk. Requests and counts are made to seem larger, so that all do."""
     monkeypatch.setattr("forefetch.training.shards._BYTES_PER_ROW", 240)
-    monkeypatch.setattr("forefetch.training.local.size_of", lambda table: 1000 * table.height)
-    monkeypatch.setattr("forefetch.training.totals.Totals.size", lambda totals: 10**6)
+    monkeypatch.setattr("forefetch.training.engine.size_of", lambda table: 1000 * table.height)
+    monkeypatch.setattr("forefetch.training.plan.Totals.size", lambda totals: 10**6)
     buffers, store = set(), SpillBuffer._store
     monkeypatch.setattr(
         SpillBuffer, "_store", lambda buffer, *item: (buffers.add(buffer), store(buffer, *item))
@@ -70,7 +70,7 @@ def test_real_logs_count_the_same_in_partitions_with_bots_told_by_behaviour(name
 def test_a_small_log_never_touches_the_disk(log, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", "/no/such/folder")
     assert counted(log).requests
-    monkeypatch.setattr("forefetch.training.local.size_of", lambda table: 1000 * table.height)
+    monkeypatch.setattr("forefetch.training.engine.size_of", lambda table: 1000 * table.height)
     with pytest.raises(forefetch.ForefetchError, match=r"/no/such/folder.*TMPDIR"):
         counted(log, memory="1MB")
 
@@ -139,10 +139,10 @@ def test_the_replayed_requests_are_the_latest_whatever_the_files(lines, log, tmp
 
 
 def test_the_sample_is_the_same_however_the_log_is_cut(log, monkeypatch):
-    monkeypatch.setattr(log_sample, "SAMPLE_ROWS", 3000)
+    monkeypatch.setattr(intake, "SAMPLE_ROWS", 3000)
     table, samples = forefetch.read(log), []
     for rows in (2500, 7000, table.height):
-        seen = log_sample.LogSample()
+        seen = intake.LogSample()
         for block in table.iter_slices(rows):
             seen = seen.adding(block)
         samples.append(seen.visitors)

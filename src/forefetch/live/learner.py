@@ -19,12 +19,10 @@ from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.facts import shows_harm
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.sites import with_twins
-from forefetch.training.engine import no_progress
+from forefetch.training.engine import LocalEngine, no_progress
 from forefetch.training.finishing import finished
 from forefetch.training.learning import count_logs
-from forefetch.training.local import LocalEngine
-from forefetch.training.memory import return_freed_memory
-from forefetch.training.settings import TrainSettings
+from forefetch.training.settings import TrainSettings, return_freed_memory
 from forefetch.units import seconds
 
 _TRAINING_MEMORY = "425MB"  # training reckons 400 MB of it for libraries, which are loaded already

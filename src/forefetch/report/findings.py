@@ -24,7 +24,7 @@ from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.training.finishing import judged
 from forefetch.training.learning import TrainingRun
-from forefetch.training.memory import return_freed_memory
+from forefetch.training.settings import return_freed_memory
 
 LONG_VISIT = 20
 _LEAST_DURATIONS = 30

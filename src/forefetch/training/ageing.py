@@ -12,8 +12,8 @@ from forefetch.predict.model import Model
 from forefetch.traffic.clock import DAY
 from forefetch.traffic.facts import requests, shows_harm
 from forefetch.traffic.safety.response_rules import NOISE_SHARE
+from forefetch.training.plan import Totals
 from forefetch.training.settings import TrainSettings
-from forefetch.training.totals import Totals
 from forefetch.units import seconds
 
 _CENTURY = 36500.0 * DAY

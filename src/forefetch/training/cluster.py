@@ -1,13 +1,17 @@
-"""Training on Dask, which does all the scheduling, shuffling, spilling and retrying."""
+"""Training on Dask, which does all the scheduling, shuffling, spilling and retrying.
+
+Tables travel between workers packed, which makes them small and lets Dask weigh them.
+"""
 
 import logging
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from operator import attrgetter, itemgetter
+from functools import partial
+from operator import attrgetter, call, itemgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,67 +19,71 @@ import polars as pl
 from dask import bag, config, delayed
 from distributed import Client, KilledWorker, LocalCluster, as_completed, futures_of
 
+from forefetch import __version__
 from forefetch.errors import ForefetchError, UsageError
 from forefetch.logs.io.sources import LogFile, find_files, is_remote
+from forefetch.logs.options import ReadOptions
 from forefetch.logs.options import read_options as checked_options
 from forefetch.logs.ordering import Glance, glance_at_each, start_of
-from forefetch.logs.reading import LogInput, conclude
+from forefetch.logs.reading import LogInput, conclude, read_files
 from forefetch.mining.sequences import SequenceCounts
+from forefetch.options import Progress
 from forefetch.predict.history import History
 from forefetch.traffic.funnel import REQUESTS
-from forefetch.training import shards, tasks
-from forefetch.training.engine import COUNTING, READING, Progress, Reading
-from forefetch.training.plan import TrainingPlan
+from forefetch.training import shards
+from forefetch.training.engine import COUNTING, READING, Engine
+from forefetch.training.intake import Intake, Reading
+from forefetch.training.plan import Totals, TrainingPlan
 from forefetch.training.settings import TrainSettings
-from forefetch.training.spill_buffer import pack
-from forefetch.training.totals import Totals
+from forefetch.training.spill_buffer import pack, unpack
+from forefetch.training.tables import slim
 
 _BUNDLE_SHARE = 16  # a task reads files of up to this fraction of its memory, as stored
 _CONNECT_SECONDS = 10
 # A terminal interrupts the workers too; but we close them, and each would print a traceback.
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+# Tables travel in Polars' own format, and counts in ours.
+VERSIONS = f"forefetch {__version__} and Polars {pl.__version__}"
+
+Place = tuple[int, int]  # of a block in the log: its bundle of files, and its number in that
+Block = tuple[Place, bytes]
+Piece = tuple[int, Place, bytes]  # the part of a block that belongs to a partition
+Shard = tuple[int, bytes]
 
 
-class ClusterEngine:
-    survives_damage = False
-
+class ClusterEngine(Engine):
     def __init__(self, address: str, settings: TrainSettings, progress: Progress) -> None:
-        self._address, self._settings, self._progress = address, settings, progress
-        self._open = ExitStack()
+        super().__init__(settings, progress)
+        self._address, self._open = address, ExitStack()
         self._client: Any = None
         self._blocks: Any = None
         self._counted: Any = None
 
-    @property
-    def partition_size(self) -> int:
-        return self._settings.requests_at_once
-
     def read(self, log: LogInput, history: History, read_options: dict[str, Any]) -> Reading:
         options, files = checked_options(**read_options), _shared_files(log)
-        order = _constant(
-            tasks.Order(options, history, self.partition_size, self.survives_damage, tasks.VERSIONS)
-        )
+        intake = partial(Intake, history, self.survives_damage)
+        read = _constant(partial(_read, intake, options, self.partition_size, VERSIONS))
         with self._explained():
             client = self._client = self._connect()
-            glances = client.compute(
-                bag.from_sequence(files).map_partitions(glance_at_each, _constant(options)), sync=True
+            glances = bag.from_sequence(files).map_partitions(glance_at_each, _constant(options))
+            bundles = _bundles(
+                client.compute(glances, sync=True), self._settings.working_bytes // _BUNDLE_SHARE
             )
-            bundles = _bundles(sorted(glances, key=start_of), self._settings.working_bytes // _BUNDLE_SHARE)
-            reads = [delayed(tasks.read)(at, _constant(bundle), order) for at, bundle in enumerate(bundles)]
-            reads = client.persist(reads)
+            reads = client.persist(
+                [delayed(call)(read, at, _constant(one)) for at, one in enumerate(bundles)]
+            )
             self._follow(READING, reads)
-            self._blocks = bag.from_delayed([read[0] for read in reads])
-            reports = bag.from_delayed([read[1] for read in reads])
-            report = client.compute(_folded(reports, tasks.Report.merge), sync=True)
-        conclude(report.parsed, options)
-        return Reading(report.sample, report.parsed, report.marks)
+            self._blocks, readings = (bag.from_delayed([read[part] for read in reads]) for part in range(2))
+            reading: Reading = client.compute(_folded(readings, Reading.merge), sync=True)
+        conclude(reading.parsed, options)
+        return reading
 
     def count(self, plan: TrainingPlan) -> Totals:
         lean = _lean(plan)
         with self._explained():
             blocks = self._blocks.repartition(npartitions=max(plan.partitions, self._blocks.npartitions))
-            partitions = _grouped(blocks.map(tasks.split, _constant(lean), tasks.VERSIONS).flatten())
-            self._counted = self._client.persist(partitions.map(tasks.count, _constant(plan)))
+            partitions = _grouped(blocks.map(_split, _constant(lean), VERSIONS).flatten())
+            self._counted = self._client.persist(partitions.map(_count, _constant(plan)))
             self._blocks = None
             self._follow(COUNTING, self._counted)
             totals: Totals = self._client.compute(_folded(self._counted.pluck(0), lean.add_totals), sync=True)
@@ -86,9 +94,9 @@ class ClusterEngine:
         lean = _lean(plan)
         with self._explained():
             old = [(number, pack(part)) for number, part in shards.split(earlier, plan.shards).items()]
-            new = self._counted.pluck(1).flatten().map(tasks.aged, weight)
+            new = self._counted.pluck(1).flatten().map(_aged, weight)
             pieces = _grouped(bag.concat([bag.from_delayed([_constant(old)]), new]))
-            sequences = _folded(pieces.map(tasks.add, _constant(lean)), lean.join_shards)
+            sequences = _folded(pieces.map(_add, _constant(lean)), lean.join_shards)
             requests = self._counted.pluck(0).map(attrgetter("funnel")).pluck(REQUESTS).sum()
             added, read = self._client.compute([sequences, requests], sync=True)
         _check_unchanged(read, plan)
@@ -169,17 +177,13 @@ def _shared_files(log: LogInput) -> list[LogFile]:
 def _bundles(glances: list[Glance], size: int) -> list[list[Glance]]:
     """Runs of files for one task each. Files that start together may be copies, so they stay together."""
     bundles: list[list[Glance]] = [[]]
-    for glance in glances:
+    for glance in sorted(glances, key=start_of):
         last = bundles[-1]
         full = sum(earlier.file.size or 0 for earlier in last) > size
-        if full and not any(_may_be_copies(glance, earlier) for earlier in last):
+        if full and not any(glance.first and glance.first == earlier.first for earlier in last):
             bundles.append(last := [])
         last.append(glance)
     return bundles
-
-
-def _may_be_copies(one: Glance, other: Glance) -> bool:
-    return one.first is not None and one.first == other.first
 
 
 def _constant(value: object) -> Any:
@@ -196,3 +200,47 @@ def _folded(items: Any, merge: Callable[[Sequence[Any]], Any]) -> Any:
         return merge(list(parts))
 
     return items.reduction(merge_all, merge_all, split_every=8)
+
+
+def _read(
+    new_intake: Callable[[], Intake],
+    options: ReadOptions,
+    rows: int,
+    versions: str,
+    bundle: int,
+    files: list[Glance],
+) -> tuple[list[Block], list[Reading]]:
+    _check_versions(versions)
+    intake = new_intake()
+    tables = intake.new_requests(read_files(files, options, intake.account, intake.bookmarks))
+    own = f"{bundle}:" + pl.col("client")
+    # Each clickstream numbers its visits from 1.
+    tables = (slim(table if table["time"].count() else table.with_columns(client=own)) for table in tables)
+    blocks = [((bundle, at), pack(block)) for at, block in enumerate(intake.blocks(tables, rows))]
+    return blocks, [intake.reading()]
+
+
+def _split(block: Block, plan: TrainingPlan, versions: str) -> list[Piece]:
+    _check_versions(versions)
+    place, packed = block
+    return [(number, place, pack(piece)) for number, piece in plan.split(unpack(packed)).items()]
+
+
+def _count(group: tuple[int, Iterable[Piece]], plan: TrainingPlan) -> tuple[Totals, list[Shard]]:
+    pieces = (unpack(packed) for _, _, packed in sorted(group[1], key=itemgetter(1)))
+    shards: list[Shard] = []
+    return plan.count(group[0], pieces, lambda number, counts: shards.append((number, pack(counts)))), shards
+
+
+def _aged(shard: Shard, weight: float) -> Shard:
+    return shard if weight == 1 else (shard[0], pack(unpack(shard[1]).aged(weight)))
+
+
+def _add(group: tuple[int, Iterable[Shard]], plan: TrainingPlan) -> SequenceCounts:
+    pieces = [packed for _, packed in group[1]]
+    return plan.add_shard(lambda: map(unpack, pieces), sum(map(len, pieces)))
+
+
+def _check_versions(wanted: str) -> None:
+    if wanted != VERSIONS:
+        raise ForefetchError(f"A worker has {VERSIONS}, and must have the same as this machine: {wanted}.")

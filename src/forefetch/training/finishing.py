@@ -11,7 +11,7 @@ from forefetch.predict.blend.fitting import SAMPLE_REQUESTS, adapted
 from forefetch.predict.model import Model
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.safety.settings import SafetyRules
-from forefetch.training.memory import return_freed_memory
+from forefetch.training.settings import return_freed_memory
 
 
 def finished(model: Model, sample: Traffic | None) -> Model:

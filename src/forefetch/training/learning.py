@@ -1,6 +1,5 @@
 """One pass over logs of any size: read, plan, count, add up."""
 
-import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -17,6 +16,7 @@ from forefetch.logs.reading import LogInput
 from forefetch.logs.table import ParsedLog
 from forefetch.mining.trends import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
+from forefetch.options import Progress
 from forefetch.predict.blend.fitting import SAMPLE_REQUESTS
 from forefetch.predict.history import UPDATED
 from forefetch.predict.model import Model
@@ -25,20 +25,16 @@ from forefetch.traffic.funnel import LINES, REQUESTS, Funnel, why_empty
 from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.profile import SiteProfile
-from forefetch.traffic.profiling import profile_site
 from forefetch.traffic.safety.url_rules import holds_secret
-from forefetch.traffic.sites import with_twins
 from forefetch.training import ageing, shards
-from forefetch.training.engine import Engine, Progress, Reading, no_progress
-from forefetch.training.local import LocalEngine, Watcher
-from forefetch.training.log_sample import LogSample
+from forefetch.training.engine import Engine, LocalEngine, Watcher, no_progress
+from forefetch.training.intake import Reading
 from forefetch.training.open_visits import still_open
-from forefetch.training.plan import VARIABLE_SAMPLE, TrainingPlan
-from forefetch.training.renaming import with_former_crawls, with_profile, with_site_chosen, without_audiences
-from forefetch.training.reprofiling import ProfileRevision
+from forefetch.training.plan import VARIABLE_SAMPLE, Totals, TrainingPlan
+from forefetch.training.renaming import with_former_crawls, with_site_chosen
+from forefetch.training.reprofiling import profiled
 from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import detached
-from forefetch.training.totals import Totals
 
 _READ_AHEAD = 100_000  # URLs
 _PREPARED_AT_ONCE = 3  # preparing requests takes a third of the memory that counting them does
@@ -132,16 +128,16 @@ def count_logs(
         if base is None:
             raise
         return _run(base, ParsedLog(), Totals(), 0)
-    history, host = reading.marks.added_to(earlier.history), checked_options(**read_options).host
+    history, host = reading.added_to(earlier.history), checked_options(**read_options).host
+    parsed = None if isinstance(log, pl.DataFrame) else reading.parsed
     if not reading.sample.requests:
         if base is None:
-            raise ForefetchError(_why_no_requests(reading.parsed))
+            raise ForefetchError(_why_no_requests(parsed))
         model = replace(base, history=history)
-        return _run(with_site_chosen(model, host) if host else model, reading.parsed, Totals(), 0)
+        return _run(with_site_chosen(model, host) if host else model, parsed, Totals(), 0)
     history = replace(history, made_by=UPDATED) if base else history
-    earlier = _profiled(replace(earlier, history=history), reading.sample, bool(host))
+    earlier = profiled(replace(earlier, history=history), reading.sample, bool(host))
     plan = _plan(engine, reading, settings, earlier)
-    parsed = reading.parsed
     del reading  # its sample would keep the dictionaries of all texts alive
     once_read(plan)
     totals = engine.count(plan)
@@ -161,31 +157,6 @@ def count_logs(
     return replace(
         _run(ageing.pruned(model, settings), parsed, totals, plan.partitions), bounded=settings.prune
     )
-
-
-def _profiled(model: Model, sample: LogSample, chosen: bool) -> Model:
-    """The model with the profile that holds once these requests are in. The user may have `chosen` a site."""
-    history, table = model.history, sample.table()
-    old = history.profile
-    if 0 < sample.timed < sample.requests or (history.profiled and old.timed != bool(sample.timed)):
-        raise ForefetchError("One model cannot hold both a clickstream and logs with times.")
-    if not (old.mixed or "sites" in history.doubts):
-        history = replace(history, alone_until=model.clock().end)
-    elif chosen and not old.mixed and set(old.own_hosts) - set(with_twins({*old.sites})):
-        # A second site that was too small to count has passed for this one.
-        model = without_audiences(model, history.alone_until)
-    if history.profiled and old.timed:
-        revision = ProfileRevision(
-            replace(model, history=history), table, sample.requests / table.height, chosen
-        )
-        profile, moved, history = revision.profile, revision.moved, replace(history, doubts=revision.doubts)
-    else:
-        profile, moved = profile_site(table), False
-    for note in profile.notes():
-        if note not in old.notes():
-            logging.getLogger("forefetch").warning("%s", note)
-    model = replace(model, history=replace(history, profiled=sample.requests))
-    return with_profile(model, profile, moved, logs_host=old.absolute_urls or table["host"].count() > 0)
 
 
 def _plan(engine: Engine, reading: Reading, settings: TrainSettings, earlier: Model) -> TrainingPlan:
@@ -264,5 +235,4 @@ def _why_no_requests(parsed: ParsedLog | None) -> str:
         return why_empty({})
     if parsed.damaged:
         return next(iter(parsed.damaged.values()))
-    counts = ", ".join(f"{count:,} {reason}" for reason, count in parsed.skipped.items())
-    return f"The filters leave no requests (skipped: {counts})."
+    return f"The filters leave no requests (skipped: {parsed.skips_in_words})."

@@ -4,11 +4,12 @@ Blocks of requests are split into partitions that hold whole visitors. Each part
 sequence counts, by far the largest, are split into shards by key, and each shard is added up alone.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,10 +19,13 @@ from forefetch.mining.clicks import ClickCounts
 from forefetch.mining.sequences import SequenceCounts
 from forefetch.mining.trends import TrendCounts
 from forefetch.mining.variable_cases.counts import VariableCounts
+from forefetch.predict.history import OPEN_VISITS
 from forefetch.traffic.clock import Clock
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.encoding.keys import row_keys
 from forefetch.traffic.facts import UrlFacts
+from forefetch.traffic.funnel import Funnel, add_funnels
+from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.profiling import partition_key
@@ -30,7 +34,6 @@ from forefetch.training.open_visits import open_visits, with_context
 from forefetch.training.settings import TrainSettings
 from forefetch.training.spill_buffer import detached
 from forefetch.training.tables import whole
-from forefetch.training.totals import Totals
 
 T = TypeVar("T")
 HandOn = Callable[[int, SequenceCounts], None]
@@ -40,6 +43,76 @@ VARIABLE_SAMPLE = 500_000
 _MOST_SHARDS = 2048
 _COUNTING_BYTES = 500  # a thread's memory for each row of one stream's table
 _ADDING_COPIES = 10  # of a shard, at the height of adding it up
+
+
+@dataclass(frozen=True)
+class Totals:
+    """All that counting yields besides the sequence counts."""
+
+    facts: UrlFacts = field(default_factory=lambda: UrlFacts.merge([]))
+    clicks: ClickCounts = field(default_factory=ClickCounts)
+    habits: tuple[HabitCounts, ...] = ()  # no two share a visitor, so merging them early would save nothing
+    open_visits: pl.DataFrame = field(default_factory=OPEN_VISITS.to_frame)
+    funnel: Funnel = field(default_factory=dict)
+    prefetch_use: PrefetchUse = field(default_factory=PrefetchUse)
+    requests: int = 0  # those that count
+    first: float = math.inf
+    last: float = -math.inf
+    sample: Traffic | None = None  # the partition with most requests, to fit on
+    variables: VariableCounts = field(default_factory=VariableCounts)
+    clock: Clock = field(default_factory=Clock)
+    strays: int = 0
+    trends: TrendCounts = field(default_factory=TrendCounts)
+
+    @classmethod
+    def of(cls, traffic: Traffic, **counts: Any) -> Self:
+        """The totals of one partition, given its `counts` by field."""
+        times = traffic.requests["time"].to_numpy()
+        return cls(
+            **counts,
+            funnel=traffic.funnel,
+            prefetch_use=traffic.prefetch_use,
+            requests=traffic.requests.height,
+            first=float(times.min(initial=math.inf)),
+            last=float(times.max(initial=-math.inf)),
+            sample=traffic,
+            clock=traffic.clock,
+            strays=traffic.strays,
+        )
+
+    def aged(self, factor: float) -> Self:
+        if factor == 1:
+            return self
+        facts, clicks = self.facts.aged(factor), self.clicks.aged(factor)
+        return replace(self, facts=facts, clicks=clicks, variables=self.variables.aged(factor))
+
+    def size(self) -> int:
+        """The bytes of the frames that shrink by merging."""
+        holders = filter(None, (self.facts, self.clicks, self.variables, self.trends, self.sample))
+        values = (value for holder in holders for value in vars(holder).values())
+        return sum(int(value.estimated_size()) for value in values if isinstance(value, pl.DataFrame))
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) < 2:
+            return parts[0] if parts else cls()
+        samples = [part.sample for part in parts if part.sample]
+        return cls(
+            UrlFacts.merge(part.facts for part in parts),
+            ClickCounts.merge([part.clicks for part in parts]),
+            tuple(habits for part in parts for habits in part.habits),
+            pl.concat(part.open_visits for part in parts),
+            add_funnels(part.funnel for part in parts),
+            PrefetchUse.merge(part.prefetch_use for part in parts),
+            sum(part.requests for part in parts),
+            min(part.first for part in parts),
+            max(part.last for part in parts),
+            max(samples, key=lambda traffic: traffic.requests.height, default=None),
+            VariableCounts.merge(part.variables for part in parts),
+            max((part.clock for part in parts), key=lambda clock: clock.end),
+            sum(part.strays for part in parts),
+            TrendCounts.merge(part.trends for part in parts),
+        )
 
 
 @dataclass(frozen=True)

@@ -26,12 +26,12 @@ def with_profile(
     old, alone_until = model.history.profile, model.history.alone_until
     has_guest = "sites" in model.history.doubts and set(old.own_hosts) - set(with_twins({*old.sites}))
     if chosen and has_guest and not old.mixed:  # a second site, too small to count, has passed for this one
-        model = without_audiences(model, alone_until)
+        model = _without_audiences(model, alone_until)
     same = not (old.sites and profile.sites) or old.sites[0] in with_twins({profile.sites[0]}) or moved
     if not same and not old.mixed and logs_host:
         model = _renamed(model, pl.when(_URL.str.starts_with("/")).then(f"http://{old.sites[0]}" + _URL))
     elif not (old.absolute_urls or profile.mixed) and (old.mixed or not same):
-        model = without_audiences(model, alone_until if same else 0, another_site=not same)
+        model = _without_audiences(model, alone_until if same else 0, another_site=not same)
     if not profile.absolute_urls and logs_host and (old.absolute_urls or moved or not same):
         parts = _URL.str.extract_groups("^http://([^/]*)(/.*)$").struct
         model = _renamed(model, pl.when(parts[0].is_in(profile.own_hosts)).then(parts[1]))
@@ -72,7 +72,7 @@ def _renamed(model: Model, name: pl.Expr) -> Model:
     return replace(model, facts=facts, clicks=model.clicks.with_keys(*keys))
 
 
-def without_audiences(model: Model, since: float, another_site: bool = False) -> Model:
+def _without_audiences(model: Model, since: float, another_site: bool = False) -> Model:
     """The model with the URLs that are newer than `since` unfit to be named until they are visited again.
 
     In a log with no host field, any of them may be another site's. A path such as /about needs no audience

@@ -4,12 +4,15 @@ A few lines can show that something is there, such as a new field, but not that 
 an update shows is taken at once, and any other change once enough visits in a row have spoken for it.
 """
 
+import logging
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+from forefetch.errors import ForefetchError
+from forefetch.predict.model import Model
 from forefetch.predict.site import Site
 from forefetch.traffic import kinds
 from forefetch.traffic.funnel import WITHOUT_NAMED_BOTS
@@ -18,6 +21,8 @@ from forefetch.traffic.prepare import Traffic, prepare
 from forefetch.traffic.profiling import MOST_SHAPES, profile_site
 from forefetch.traffic.sites import SITE_SHARE, with_twins
 from forefetch.traffic.urls import is_own_url
+from forefetch.training.intake import LogSample
+from forefetch.training.renaming import with_profile
 
 _FIELDS = ("has_agents", "forwarded_hops", "has_referrers")  # that a log may gain
 _BEHAVIOUR = ("shared_addresses", "bot_signs", "assetless_hosts", "prefetch_signs")
@@ -30,6 +35,27 @@ _ENOUGH_SHARED_PAGES = 3  # any two sites may both have /about
 # Of the model's requests: so many of its busiest site alone show that the others have gone.
 _ALONE_SHARE = 0.2
 _MOST_HOSTS = 1000
+
+
+def profiled(model: Model, sample: LogSample, chosen: bool) -> Model:
+    """The model with the profile that holds once these requests are in. The user may have `chosen` a site."""
+    history, table = model.history, sample.table()
+    old = history.profile
+    if 0 < sample.timed < sample.requests or (history.profiled and old.timed != bool(sample.timed)):
+        raise ForefetchError("One model cannot hold both a clickstream and logs with times.")
+    if not (old.mixed or "sites" in history.doubts):
+        history = replace(history, alone_until=model.clock().end)
+    model, doubts = replace(model, history=history), history.doubts
+    if history.profiled and old.timed:
+        revision = ProfileRevision(model, table, sample.requests / table.height, chosen)
+        profile, moved, doubts = revision.profile, revision.moved, revision.doubts
+    else:
+        profile, moved = profile_site(table), False
+    for note in profile.notes():
+        if note not in old.notes():
+            logging.getLogger("forefetch").warning("%s", note)
+    model = with_profile(model, profile, moved, old.absolute_urls or table["host"].count() > 0, chosen)
+    return replace(model, history=replace(model.history, profiled=sample.requests, doubts=doubts))
 
 
 class ProfileRevision:

@@ -10,14 +10,14 @@ from forefetch.calls import taking, values_of
 from forefetch.errors import ForefetchError, UsageError
 from forefetch.files import PathLike
 from forefetch.logs.reading import LogInput, local_inputs
+from forefetch.options import Progress
 from forefetch.predict import archive
 from forefetch.predict.model import Model
 from forefetch.predict.model_file import WriteLock, check_replaceable, load, site_of
 from forefetch.traffic.safety.settings import SafetyRules
-from forefetch.training.engine import FITTING, Engine, Progress, no_progress
+from forefetch.training.engine import FITTING, Engine, LocalEngine, no_progress
 from forefetch.training.finishing import finished
 from forefetch.training.learning import TrainingRun, count_logs
-from forefetch.training.local import LocalEngine
 from forefetch.training.settings import TrainOptions, TrainSettings
 
 _log = logging.getLogger("forefetch")

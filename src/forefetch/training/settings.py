@@ -1,5 +1,6 @@
-"""The options of training, and the sizes that follow from the memory budget."""
+"""The options of training, the sizes that follow from its memory budget, and giving memory back."""
 
+import ctypes
 import sys
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -105,3 +106,9 @@ class TrainOptions(TrainSettings, ReadingInStages):
     """Never fetch ahead or publish URLs that match this regular expression. The model keeps it."""
     undeny: Annotated[str | Sequence[str], Flag(heading="Safety")] = ()
     """Take this pattern off the model's deny list."""
+
+
+def return_freed_memory() -> None:
+    """Give freed memory back to the system. glibc would keep it, though Polars allocates elsewhere."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
