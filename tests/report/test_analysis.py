@@ -88,7 +88,7 @@ def test_a_model_that_cannot_be_written_leaves_the_old_report(analyze, tmp_path)
 
 
 def test_the_cache_of_templates_changes_no_report(demo, tmp_path, monkeypatch):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "cache").write_text("a file, so nothing can be kept")
     uncached = render(demo.findings)
     (tmp_path / "cache").unlink()

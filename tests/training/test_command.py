@@ -90,13 +90,16 @@ def spills_into(run, folder):
 
 
 @pytest.mark.parametrize(("memory", "complaint"), [("1MB", "set TMPDIR"), ("2GB", "Cannot write")])
-def test_a_full_disk_is_a_clear_error_that_leaves_the_model_whole(model, log, scratch, memory, complaint):
+def test_a_full_disk_is_a_clear_error_that_leaves_the_model_whole(
+    model, log, lines, scratch, memory, complaint
+):
     def fill_the_disk():  # writes fail past this size, as they do on a full disk
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
     forefetch.train(log)  # so that the run has no compiled code to store
     before, environment = model.read_bytes(), os.environ | {"TMPDIR": str(scratch)}
-    arguments = ("train", log, "--out", model, "--update", "--memory", memory, *EXACT_FLAGS)
+    more = saved(scratch.with_name("more.log"), (text.replace("198.1", "198.2", 1) for text in lines))
+    arguments = ("train", log, more, "--out", model, "--update", "--memory", memory, *EXACT_FLAGS)
     done = run_cli(*arguments, preexec_fn=fill_the_disk, env=environment)
     assert (done.returncode, complaint in done.stderr, "Traceback" in done.stderr) == (1, True, False)
     assert (model.read_bytes(), visible(model.parent), visible(scratch)) == (before, ["site.ff"], [])

@@ -10,7 +10,7 @@ from typing import Any
 import forefetch
 from forefetch.cache.settings import Origin, SimulateOptions
 from forefetch.cli.flags import JsonFlag, Logs, ModelFile, command
-from forefetch.cli.output import print_json, print_table, with_progress
+from forefetch.cli.output import print_json, print_records, with_progress
 from forefetch.errors import UsageError
 from forefetch.options import LogOptions
 from forefetch.proxy.settings import ServeOptions
@@ -42,8 +42,7 @@ def simulate(logs: Logs, /, options: SimulateOptions, *, json: JsonFlag = False)
     for (size, capacity), runs in result.runs.group_by("cache_size", "cache_bytes", maintain_order=True):
         in_bytes = f"{capacity:,} bytes"
         print("\nCache of", in_bytes if size == str(capacity) else f"{size} ({in_bytes})")
-        rows = list(map(_cells, runs.to_dicts()))
-        print_table(list(rows[0]), (list(row.values()) for row in rows))
+        print_records([_cells(run) for run in runs.to_dicts()])
         for run in runs.to_dicts():
             if run["tuning"]:
                 stale = f"; {run['stale_answers']:,} of its hits were stale" if run["stale_answers"] else ""
@@ -51,7 +50,6 @@ def simulate(logs: Logs, /, options: SimulateOptions, *, json: JsonFlag = False)
 
 
 def _cells(run: dict[str, Any]) -> dict[str, str]:
-    """One run's figures by their headings."""
     prefetches = [run[f"prefetches_{fate}"] for fate in ("used", "late", "wasted")]
     return {
         "policy": run["policy"],

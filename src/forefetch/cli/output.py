@@ -42,6 +42,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_col
     console.print(table)
 
 
+def print_records(rows: Sequence[dict[str, str]]) -> None:
+    """Print a table whose rows have their cells by heading."""
+    print_table(list(rows[0]), (list(row.values()) for row in rows))
+
+
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(printable(record.getMessage()), file=sys.stderr)

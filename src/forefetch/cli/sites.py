@@ -11,21 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import forefetch
 from forefetch.cli.flags import JsonFlag, Logs, ModelFile, command
-from forefetch.cli.output import print_json, print_table, with_progress
+from forefetch.cli.output import print_json, print_records, print_table, with_progress
 from forefetch.options import AnalyzeOptions, ExportOptions, MeasureOptions
-from forefetch.report.figures import (
-    METRIC_HEADINGS,
-    ROUTE_HEADINGS,
-    WAIT_HEADINGS,
-    count,
-    counted,
-    days,
-    metric_rows,
-    milliseconds,
-    printable,
-    route_rows,
-    wait_rows,
-)
+from forefetch.report import figures
+from forefetch.report.figures import count, counted, days, milliseconds, printable
 
 if TYPE_CHECKING:
     from forefetch.browser.exporting import Export
@@ -37,15 +26,6 @@ if TYPE_CHECKING:
     from forefetch.sample.server import Addresses
 
 _WIDEST = 100
-_CURVE_HEADINGS = [
-    "",
-    "budget",
-    "rules",
-    "instant clicks",
-    "wasted per instant",
-    "extra requests",
-    "extra MB",
-]
 
 
 @command
@@ -69,7 +49,7 @@ def print_summary(analysis: "Analysis") -> None:
         _say(f"Measured: {findings.measured.sentence} {beside_the_estimate(findings)}".strip())
     if findings.estimated:
         print()
-        print_table(WAIT_HEADINGS, wait_rows(findings.plan.estimate))
+        print_table(figures.WAIT_HEADINGS, figures.wait_rows(findings.plan.estimate))
     print()
     _print_steps(answer.plan, answer.command)
     for remark in analysis.remarks:
@@ -213,7 +193,7 @@ def _document(done: "Export", show_excluded: bool) -> dict[str, Any]:
 
 
 def _print_plan(plan: "RulePlan") -> None:
-    figures = plan.estimate
+    estimate = plan.estimate
     if plan.client_routed:
         print("Most clicks on this site fetch data and not pages, and these rules do nothing for those.")
     when = "hovered" if plan.fetches_early else "pressed"
@@ -222,43 +202,43 @@ def _print_plan(plan: "RulePlan") -> None:
         print(f"{counted(pairs, 'eager rule')} on {counted(len(plan.eager), 'route')} start earlier.")
     if plan.preloads.height:
         print(f"{counted(plan.preloads.height, 'asset')} are preloaded.")
-    if plan.refusal or figures.chosen is None:
+    if plan.refusal or estimate.chosen is None:
         print(printable(f"No immediate rules. {plan.refusal}"))
     else:
         print(f"{plan.rules.height:,} immediate rules on {plan.rules['page'].n_unique():,} pages.")
-        print(_verdict(figures, figures.chosen))
-    if plan.fetches_early and plan.enough_evidence and figures.curve:
+        print(_verdict(estimate, estimate.chosen))
+    if plan.fetches_early and plan.enough_evidence and estimate.curve:
         print()
-        chosen = None if plan.refusal else figures.chosen
-        print_table(_CURVE_HEADINGS, (_row(point, point is chosen) for point in figures.curve))
-    if figures.choices and plan.routes:
-        print(f"\nAll tiers together, estimated on {counted(figures.clicks, 'held-out click')}:")
-        print_table(WAIT_HEADINGS, wait_rows(figures))
-        print(*figures.assumptions, sep="\n")
+        chosen = None if plan.refusal else estimate.chosen
+        print_records([_cells(point, point is chosen) for point in estimate.curve])
+    if estimate.choices and plan.routes:
+        print(f"\nAll tiers together, estimated on {counted(estimate.clicks, 'held-out click')}:")
+        print_table(figures.WAIT_HEADINGS, figures.wait_rows(estimate))
+        print(*estimate.assumptions, sep="\n")
     print()
 
 
-def _verdict(figures: "Estimate", point: "Point") -> str:
+def _verdict(estimate: "Estimate", point: "Point") -> str:
     low, high = point.instant_interval
     least, most = (f"{bound:.0%}" for bound in point.instant_bounds)
     timing = f"\nThe log's times leave anything from {least} to {most} open." if least != most else ""
     return (
-        f"Of {figures.clicks:,} held-out clicks in {figures.views:,} page views, they make "
+        f"Of {estimate.clicks:,} held-out clicks in {estimate.views:,} page views, they make "
         f"{point.instant:.0%} instant (95% interval {low:.0%} to {high:.0%}),\n"
         f"and waste {point.waste:.1f} fetches on each.{timing}"
     )
 
 
-def _row(point: "Point", chosen: bool) -> list[str]:
-    return [
-        "chosen" if chosen else "",
-        f"{point.budget:g}",
-        f"{point.rules:,}",
-        f"{point.instant:.1%}",
-        "-" if point.waste is None else f"{point.waste:.2f}",
-        f"{point.extra_requests:,}",
-        f"{point.extra_bytes / 1e6:,.1f}",
-    ]
+def _cells(point: "Point", chosen: bool) -> dict[str, str]:
+    return {
+        "": "chosen" if chosen else "",
+        "budget": f"{point.budget:g}",
+        "rules": f"{point.rules:,}",
+        "instant clicks": f"{point.instant:.1%}",
+        "wasted per instant": "-" if point.waste is None else f"{point.waste:.2f}",
+        "extra requests": f"{point.extra_requests:,}",
+        "extra MB": f"{point.extra_bytes / 1e6:,.1f}",
+    }
 
 
 @command
@@ -274,7 +254,7 @@ def measure(logs: Logs, /, options: MeasureOptions, *, json: JsonFlag = False) -
             f"\n{result.rules.visitors:,} visitors had the rules, and {result.rules.prefetched:.0%} of their "
             f"page views were prefetched; {result.control.visitors:,} had none.\n"
         )
-        print_table(METRIC_HEADINGS, metric_rows(result), text_columns=2)
+        print_table(figures.METRIC_HEADINGS, figures.metric_rows(result), text_columns=2)
     if result.routes.height:
         print()
-        print_table(ROUTE_HEADINGS, route_rows(result), text_columns=2)
+        print_table(figures.ROUTE_HEADINGS, figures.route_rows(result), text_columns=2)

@@ -1,5 +1,6 @@
 """The report as one HTML file that needs no network and can reach none, with the data of its charts."""
 
+import os
 from base64 import b64encode
 from contextlib import suppress
 from hashlib import sha256
@@ -44,10 +45,10 @@ class _TemplateCache(jinja2.FileSystemBytecodeCache):
 
 
 def render(findings: Findings) -> str:
-    cache = platformdirs.user_cache_path("forefetch") / f"templates-{__version__}-{jinja2.__version__}"
+    cache = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("forefetch")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("forefetch.report"),
-        bytecode_cache=_TemplateCache(str(cache)),
+        bytecode_cache=_TemplateCache(f"{cache}/templates-{__version__}-{jinja2.__version__}"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -66,12 +66,8 @@ class ClusterEngine(Engine):
         with self._explained():
             client = self._client = self._connect()
             glances = bag.from_sequence(files).map_partitions(glance_at_each, _constant(options))
-            bundles = _bundles(
-                client.compute(glances, sync=True), self._settings.working_bytes // _BUNDLE_SHARE
-            )
-            reads = client.persist(
-                [delayed(call)(read, at, _constant(one)) for at, one in enumerate(bundles)]
-            )
+            bundles = enumerate(_bundles(client.compute(glances, sync=True), self._settings))
+            reads = client.persist([delayed(call)(read, at, _constant(bundle)) for at, bundle in bundles])
             self._follow(READING, reads)
             self._blocks, readings = (bag.from_delayed([read[part] for read in reads]) for part in range(2))
             reading: Reading = client.compute(_folded(readings, Reading.merge), sync=True)
@@ -174,12 +170,12 @@ def _shared_files(log: LogInput) -> list[LogFile]:
     ]
 
 
-def _bundles(glances: list[Glance], size: int) -> list[list[Glance]]:
+def _bundles(glances: list[Glance], settings: TrainSettings) -> list[list[Glance]]:
     """Runs of files for one task each. Files that start together may be copies, so they stay together."""
     bundles: list[list[Glance]] = [[]]
     for glance in sorted(glances, key=start_of):
         last = bundles[-1]
-        full = sum(earlier.file.size or 0 for earlier in last) > size
+        full = sum(earlier.file.size or 0 for earlier in last) > settings.working_bytes // _BUNDLE_SHARE
         if full and not any(glance.first and glance.first == earlier.first for earlier in last):
             bundles.append(last := [])
         last.append(glance)
@@ -213,8 +209,7 @@ def _read(
     _check_versions(versions)
     intake = new_intake()
     tables = intake.new_requests(read_files(files, options, intake.account, intake.bookmarks))
-    own = f"{bundle}:" + pl.col("client")
-    # Each clickstream numbers its visits from 1.
+    own = f"{bundle}:" + pl.col("client")  # each clickstream numbers its visits from 1
     tables = (slim(table if table["time"].count() else table.with_columns(client=own)) for table in tables)
     blocks = [((bundle, at), pack(block)) for at, block in enumerate(intake.blocks(tables, rows))]
     return blocks, [intake.reading()]

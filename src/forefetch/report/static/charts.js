@@ -1,4 +1,4 @@
-// Draws the charts that charts.py describes.
+// Draws the charts that page.py describes.
 "use strict";
 
 const charts = JSON.parse(document.getElementById("chart-data").textContent);
