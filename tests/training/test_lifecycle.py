@@ -11,7 +11,7 @@ import forefetch
 from forefetch.mining.contexts import ANY_KEY
 from forefetch.traffic.encoding.keys import stable_key
 from forefetch.training.intake import Intake
-from tests.live.serving import AGENT, save, serve, started
+from tests.live.serving import AGENT, serve, started
 from tests.training.models import DAY, line, saved, successes
 
 PAGES = ["/", "/a.html", "/b.html", "/c.html"]
@@ -68,7 +68,7 @@ class Site:
 
     def save(self):
         if self.proxy:
-            self.updated |= save(self.proxy)
+            self.updated |= self.proxy.save()
             self.counted |= set(self.unsaved)
             self.unsaved = []
 
@@ -86,7 +86,7 @@ class Site:
         self.counted |= set(lines)
         assert not list(self.folder.glob(".*.tmp"))
         if self.proxy:
-            self.proxy.adopt_replacement()
+            self.proxy.renew()
 
     def train(self):
         with pytest.raises(forefetch.UsageError):
@@ -105,7 +105,7 @@ class Site:
         getattr(forefetch, command)(self.logs, out)
         self.counted |= set(self.logged)
         if self.proxy:
-            self.proxy.adopt_replacement()
+            self.proxy.renew()
 
     def export(self):
         (own := self.folder / "urls.txt").write_text("/my/own/list\n")
