@@ -10,7 +10,7 @@ _LONGEST_DOUBLED = 60.0
 
 
 class Backoff:
-    """The pause doubles with each round of failures, up to a minute, and lasts as long as the site asks.
+    """A pause that doubles with each round of failures, up to a minute, or follows Retry-After.
 
     It reads no clock: all times are the caller's. `longest_asked` caps what Retry-After can demand.
     """

@@ -56,7 +56,7 @@ _MOST_KINDS = 1000
 
 
 class Encoder:
-    """Applies the expressions of `traffic/` by one profile, each to the values that it has not met yet."""
+    """Reads requests by the same rules as training. Each rule runs only on values that it has not met."""
 
     def __init__(self, urls: LiveUrls, visitors: LiveVisitors, profile: SiteProfile, keep_bots: bool) -> None:
         self._urls, self._visitors, self._profile, self._keep_bots = urls, visitors, profile, keep_bots

@@ -30,8 +30,8 @@ class Ingested(NamedTuple):
 class Ingest:
     """Gives the events of each batch, and tells the safety judge what the answers were.
 
-    The rules are those of the batch code. Where one looks at a visitor's earlier requests, what it needs of
-    them is kept here and put in front of the next batch.
+    The rules are those of training. Some look at a visitor's earlier requests, so those are kept here and
+    put in front of the next batch.
     """
 
     def __init__(self, urls: LiveUrls, visitors: LiveVisitors, profile: SiteProfile, keep_bots: bool) -> None:

@@ -1,4 +1,4 @@
-"""Running a rule of the batch code once for each distinct value of live traffic."""
+"""Running a Polars rule once for each distinct value of live traffic."""
 
 from collections.abc import Callable
 

@@ -13,7 +13,7 @@ _PAGES_PER_VISITOR = 3
 
 
 class LiveViews:
-    """Keeps the latest requests for pages, so that the batch rule can look back past the start of a batch."""
+    """Keeps the latest requests for pages, since a prefetch and the proof of its use may be batches apart."""
 
     def __init__(self, urls: LiveUrls, visitors: LiveVisitors) -> None:
         self._urls, self._visitors = urls, visitors

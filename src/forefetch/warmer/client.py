@@ -70,7 +70,7 @@ class WarmResponse(NamedTuple):
 
 
 class WarmClient:
-    """Keeps no cookies, and follows no redirect, since the judge has not seen where that leads."""
+    """Sends GETs. It keeps no cookies, and follows no redirect, since the judge has not seen its target."""
 
     def __init__(self, via: URL | None, limits: WarmLimits, totals: Warming) -> None:
         self.throttle = Throttle(limits)

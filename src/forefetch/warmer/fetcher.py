@@ -26,9 +26,9 @@ OnEnd = Callable[[WarmUrl, Fill | None], None]
 
 
 class WarmQueue:
-    """Urgent URLs go first, and are given up if they wait too long. A dry run only reports them.
+    """Fetches the URLs that are wanted, or in a dry run reports them.
 
-    Make it inside the event loop, and close it with `aclose`.
+    Urgent ones go first, and are given up if they wait too long. Make it inside the event loop.
     """
 
     def __init__(

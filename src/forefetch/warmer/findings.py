@@ -49,7 +49,10 @@ class RouteFindings:
 
 
 class CacheFindings:
-    """Times are seconds since 1970. `ttl` is the lifetime in a cache that ignores what answers say."""
+    """Lifetimes, and what not to fetch for a while, for the latest URLs and routes.
+
+    Times are seconds since 1970. `ttl` is the lifetime in a cache that ignores what answers say.
+    """
 
     def __init__(self, ttl: float | None) -> None:
         self.ttl = ttl

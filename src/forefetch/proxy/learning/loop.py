@@ -118,13 +118,12 @@ class Learning:
             await self._learn_some()
             if self.save_wanted and len(self._queue) < MAX_BATCH:
                 self.save_wanted, next_check, next_save = False, 0.0, 0.0
-            if saves and (
-                monotonic() >= next_save or (monotonic() >= next_check and await self._call("is_save_due"))
-            ):
+            now = monotonic()
+            if saves and (now >= next_save or (now >= next_check and await self._call("is_save_due"))):
                 saved = await self._train("save")
                 self._stats.model_saves += saved
                 next_save = monotonic() + save_every  # from its end, so slow saves leave time to learn
-            if monotonic() >= next_check:
+            if now >= next_check:
                 await self._train("renew")
                 next_check = monotonic() + CHECK_SECONDS
 
