@@ -37,6 +37,17 @@ def test_live_counts_equal_those_of_training():
     assert_frame_equal(learned(live).variables.frame.drop("visitors"), trained.frame.drop("visitors"))
 
 
+def test_a_visit_keeps_its_context_from_one_round_of_counting_to_the_next(monkeypatch):
+    monkeypatch.setattr("forefetch.predict.variables.proposer._MOST_EVENTS", 300)
+    live, rows = pipeline_of(), []
+    for reader in range(200):  # each comes back after several rounds, and after more assets than are kept
+        page = f"/article/{10**6 + reader}"
+        rows += [(reader, f"v{reader}", url) for url in (page, *["/a.png", "/b.png"] * 20)]
+        rows.append((reader + 20.5, f"v{reader}", f"{page}/figures"))
+    feed(live, sorted(rows, key=lambda row: row[0]))
+    assert learned(live).variables.listed().select("count", "total").rows() == [(200, 200)]
+
+
 def test_a_model_s_cases_are_used_and_go_on_growing():
     live = pipeline_of(forefetch.train(log_of(readings(40)), keep_bots=True))
     assert made_up(live, feed(live, [(9000, "new", "/article/7")])) == ["/article/7/figures"]

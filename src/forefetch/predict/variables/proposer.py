@@ -10,12 +10,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.arrays import grown
-from forefetch.mining.events import Events
-from forefetch.mining.variable_cases.counter import count_cases
+from forefetch.mining.events import SAME_VISIT, Events
+from forefetch.mining.variable_cases.counter import WINDOW, count_cases
 from forefetch.mining.variable_cases.counts import PLACEHOLDER, VariableCounts, holds_token
 from forefetch.mining.variable_cases.cutting import cut_urls
 from forefetch.mining.variable_cases.templates import LONGEST_URL, STEP_DIGITS
 from forefetch.predict.variables.catalog import UrlCatalog
+from forefetch.traffic.visits import IDLE_SECONDS
 
 GUESS = np.dtype(
     [
@@ -40,8 +41,10 @@ _SPECIFIC_ENOUGH = 20  # occurrences of a problem from which the more general re
 _CASES_PER_PROBLEM = 16
 _JUDGED_ALONG = 1 << 12
 _UNJUDGED, _CLEAN, _HOLDS_TOKEN = range(3)
-# New events are counted again whenever all events have grown by this factor; at most, this many at a time.
-_GROWTH, _MOST_EVENTS = 1.125, 20_000
+_GROWTH = 1.125  # the cases in use are renewed whenever the events seen have grown by this factor
+_MOST_EVENTS = 20_000  # that wait to be added to the counts for good
+_MOST_CONTEXT = 200_000  # events that are counted, and kept for what may still follow them
+_ASSETS_IN_CONTEXT = 32  # of a visit; they tell how far a page lies back
 _MOST_ROWS = 50_000  # of what is learned, unless the first counts have more
 
 
@@ -52,6 +55,7 @@ class Proposer:
         self._counts, self._catalog, self._most_rows = counts, catalog, max(counts.frame.height, _MOST_ROWS)
         self._verdicts = np.zeros(0, np.int8)  # by item
         self._new: list[NDArray[Any]] = []  # the columns of the events that `_counts` lacks
+        self._context = pl.DataFrame()  # the latest counted events of each open visit
         self._seen, self._counted = 0, -1  # so the first call counts, and compiles, even with no events
         self.has_had_cases = False
         self._use(counts)
@@ -110,26 +114,37 @@ class Proposer:
         weights: NDArray[np.float64],
         is_page: NDArray[np.bool_],
     ) -> None:
-        """Take further events, as `count_cases` does; `is_page` is by item. They count a little later."""
+        """Take further events, as `count_cases` does; `is_page` is by item.
+
+        Counting is done in rounds, so these events affect guesses only from the next round on.
+        """
         columns: list[Any] = [*events, visitors, weights]
-        earlier = self._new or [column[:0] for column in columns]
-        self._new = [np.concatenate(parts) for parts in zip(earlier, columns, strict=True)]
+        if not self._new:
+            self._new = [column[:0] for column in columns]
+            self._context = self._uncounted()
+        self._new = [np.concatenate(parts) for parts in zip(self._new, columns, strict=True)]
         self._seen, is_full = self._seen + len(weights), len(self._new[0]) >= _MOST_EVENTS
         if self._seen <= self._counted * _GROWTH and not is_full:
             return
         self._use(counts := self.counts(is_page))
         self._counted = self._seen
         if is_full:
+            self._context = _context_of(pl.concat([self._context, self._uncounted()]), is_page)
             self._counts, self._new = counts.pruned(self._most_rows), [column[:0] for column in self._new]
 
     def counts(self, is_page: NDArray[np.bool_]) -> VariableCounts:
         """The first counts, with those of all the events that `learn` has taken."""
-        *columns, visitors, weights = self._new
+        new = self._uncounted()
+        rows = pl.concat([self._context.join(new, on="slot", how="semi", maintain_order="left"), new])
+        *columns, visitors, weights = (column.to_numpy(writable=True) for column in rows)
         events = Events._make(columns)
         items, numbers = np.unique(events.item, return_inverse=True)
         cut = cut_urls(self._catalog.urls_of(items), is_page[items])
         learned = count_cases(cut, events._replace(item=numbers.astype(np.int32)), visitors, weights)
         return VariableCounts.merge([self._counts, VariableCounts(learned)])
+
+    def _uncounted(self) -> pl.DataFrame:
+        return pl.DataFrame(self._new, [*Events._fields, "visitor", "weight"], orient="col")
 
     def _are_clean(self, items: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Whether each item's URL holds no token."""
@@ -142,6 +157,16 @@ class Proposer:
             verdicts[new] = np.where(holds_token(urls), _HOLDS_TOKEN, _CLEAN) * (urls != "").to_numpy()
         clean: NDArray[np.bool_] = verdicts[items] == _CLEAN
         return clean
+
+
+def _context_of(events: pl.DataFrame, is_page: NDArray[np.bool_]) -> pl.DataFrame:
+    """The events that a later one may still be compared with, at weight 0: each open visit's latest."""
+    starts, time = (pl.col("start") != SAME_VISIT).cum_sum(), pl.col("time")
+    is_open = ((starts == starts.max()).over("slot")) & (time.max().over("slot") >= time.max() - IDLE_SECONDS)
+    later = (
+        pl.int_range(pl.len()).reverse().over("slot", pl.Series("page", is_page[events["item"].to_numpy()]))
+    )
+    return events.filter(is_open, later < WINDOW).tail(_MOST_CONTEXT).with_columns(weight=0.0)
 
 
 @lru_cache(1 << 12)
