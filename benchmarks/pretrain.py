@@ -3,7 +3,8 @@
 python -m benchmarks.pretrain --data DIR            leave each log out in turn
 python -m benchmarks.pretrain --data DIR --write    replace the shipped weights
 
-Only the start of each log is read: no test part of any benchmark.
+Only the training part of each log's default split is read. Another split may test on a few of those
+requests, so score it with a network that is fitted from scratch.
 """
 
 from pathlib import Path

@@ -36,8 +36,8 @@ def test_www_an_address_and_a_stray_host_do_not_make_several_sites():
 def test_referrers_show_several_sites(caplog):
     traffic = prepare(table(*crowd(), *crowd(6, ("/", "/x", "/y"), **OTHER)))
     assert traffic.profile.sites == ("site.example", "other.example")
-    assert "--host" in traffic.notes[0]
-    assert caplog.messages == list(traffic.notes)
+    assert "--host" in traffic.profile.notes()[0]
+    assert caplog.messages == list(traffic.profile.notes())
 
 
 def test_an_alias_a_hotlinker_and_a_spammer_are_not_sites():
@@ -45,7 +45,7 @@ def test_an_alias_a_hotlinker_and_a_spammer_are_not_sites():
     spam = [hit(n, "/", "https://spam.example/", "198.18.6.1") for n in range(50)]
     traffic = prepare(table(*crowd(), *crowd(6, **OTHER), *hotlinks, *spam))
     assert traffic.profile.sites == ("site.example",)
-    assert traffic.notes == ()
+    assert traffic.profile.notes() == ()
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_behind_shared_addresses_visits_are_rebuilt_from_referrers():
     ]
     hits = [row | {"client": f"192.0.2.{step // 2}"} for rows in people for step, row in enumerate(rows)]
     traffic = prepare(table(*hits))
-    assert "cannot tell visitors apart" in traffic.notes[0]
+    assert "cannot tell visitors apart" in traffic.profile.notes()[0]
     assert set(clicks(traffic)) == {("/a", "/b"), ("/x", "/y")}
     assert traffic.requests["visit"].value_counts()["count"].to_list() == [4] * 40
     assert traffic.visitors["key"].is_unique().all()
@@ -92,7 +92,7 @@ def test_behind_shared_addresses_visits_are_rebuilt_from_referrers():
 def test_edges_are_noticed_without_agents_but_one_scraper_is_no_edge():
     hits = [row | {"referrer": None} for row in crowd(500, agent=None)]
     behind_edges = [row | {"client": f"192.0.2.{n % 5}"} for n, row in enumerate(hits)]
-    assert "visits run together" in prepare(table(*behind_edges)).notes[0]
+    assert "visits run together" in prepare(table(*behind_edges)).profile.notes()[0]
     scraper = [hit(n, f"/p{n}", None, "198.19.0.1") for n in range(5000)]
     assert clients(prepare(table(*crowd(), *scraper))) == {row["client"] for row in crowd()}
 

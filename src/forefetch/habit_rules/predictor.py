@@ -155,7 +155,10 @@ def _repeated_weight(memory: _Memory, bits: np.uint64) -> float:
 def _guess(
     memory: _Memory, visitor: Record, requested: np.uint64, min_support: float, forecast: Forecast, row: int
 ) -> None:
-    """Bit 0 is the open window, which is not a transaction yet; `requested` is already without it."""
+    """Fill a forecast's row with the visitor's habits that the open window lacks, the likeliest first.
+
+    `requested` marks the finished windows that hold the URL just requested. An entry's bit 0 is the open one.
+    """
     total = _weight_of(memory, (_ONE << np.uint64(min(visitor.windows, HORIZON) - 1)) - _ONE)
     least, requested_weight, summed = total * min_support, _weight_of(memory, requested), 0.0
     items, chances = forecast.item[row], forecast.soon[row]

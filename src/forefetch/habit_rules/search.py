@@ -127,9 +127,10 @@ def _extend(search: Search, group: Record, touched: int, last: int, size: int, m
 
 @tight
 def _extend_closed(search: Search, group: Record, touched: int, last: int, above: int, count: int) -> None:
-    """Add the items that all `count` windows hold; emit that set if it is maximal, and queue its extensions.
+    """Close the current set: add every item that all of its `count` windows hold.
 
-    The set was reached by adding `last` to one that had `above` items greater than that.
+    Emit the result if it is maximal, and queue its extensions. `last` is the item just added, and `above`
+    is how many greater items the set had then; they tell whether another branch reaches the same set.
     """
     size = 0
     for item in search.touched[:touched]:  # those kept descend, as they were met in the first window
@@ -237,7 +238,7 @@ def _deliver(search: Search, holders: NDArray[Any], queued_from: int) -> None:
 
 @tight
 def _hold(search: Search, tally: Record, through: Record, prefix: Any, weight: float, count: Any) -> None:
-    """Add windows to an item's holders, in the same holder as others that came `through` this prefix."""
+    """Note that some windows hold an item. Windows that share a prefix share one record, a holder."""
     if tally.begin <= through.place < tally.end and search.holders[through.place].prefix == prefix:
         search.holders[through.place].weight += weight
         search.holders[through.place].count += count

@@ -38,16 +38,17 @@ class Traffic:
     cache_statuses: pl.DataFrame
     """What a cache logged for these objects, to anyone: `time`, `object`, and how it was `served`."""
     profile: SiteProfile
-    timed: bool
     keep_bots: bool
     funnel: Funnel = field(default_factory=dict)
     prefetch_use: PrefetchUse = field(default_factory=PrefetchUse)
-    notes: tuple[str, ...] = ()
-    """What the user should know about this log."""
     clock: Clock = field(default_factory=Clock)
     """The time of its latest request, wrong dates aside."""
     strays: int = 0
     """How many requests had dates so far from the others' that their times were corrected."""
+
+    @property
+    def timed(self) -> bool:
+        return self.profile.timed
 
     def only(self, objects: Objects) -> Self:
         """The same traffic with pages alone, or with all objects."""

@@ -66,11 +66,9 @@ def prepare(
     return Traffic(
         **frames,
         profile=profile,
-        timed=profile.timed,
         keep_bots=keep_bots,
         funnel=funnel if lines is None else {stages.LINES: lines} | funnel,
         prefetch_use=views.use,
-        notes=profile.notes(),
         clock=timeline.clock,
         strays=timeline.strays,
     )

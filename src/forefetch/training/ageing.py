@@ -136,6 +136,5 @@ def keeping(model: Model, keys: pl.Series) -> Model:
         sequences=model.sequences.keeping(keys),
         clicks=model.clicks.keeping(keys),
         habits=model.habits.keeping(keys),
-        variables=model.variables.keeping(keys),
         trends=model.trends.keeping(keys),
     )

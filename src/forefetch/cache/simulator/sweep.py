@@ -96,7 +96,7 @@ def sizes_of(cache_sizes: Sizes) -> list[str]:
 
 
 class Run(NamedTuple):
-    """A policy at one capacity. Its settings and origin, but for fetch times, may differ from the sweep's."""
+    """A policy at one capacity. It may have its own settings and lifetime; fetch times are the sweep's."""
 
     spec: PolicySpec
     capacity: int

@@ -56,6 +56,8 @@ _PAIR_BITS = 17
 
 
 class _Table(NamedTuple):
+    """The cases counted so far, and the latest requests of each visit."""
+
     rows: NDArray[np.void]  # as in `SCHEMA`, after an empty one that stands for none
     places: NDArray[np.int32]  # a hash table that finds them
     templates: Text  # a line for each row that is a case

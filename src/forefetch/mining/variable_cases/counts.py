@@ -52,10 +52,6 @@ class VariableCounts:
     def aged(self, factor: float) -> Self:
         return type(self)(self.frame.with_columns(pl.col(SUMS) * factor))
 
-    def keeping(self, url_keys: pl.Series) -> Self:
-        """A case belongs to no one URL, so it outlives those that it was learned from."""
-        return self
-
     def largest(self, max_rows: int) -> Self:
         floor = floor_for(self.frame["count"].to_numpy(), max_rows)
         return type(self)(self.frame.filter(pl.col("count") > floor))

@@ -166,7 +166,10 @@ def _pass_request(state: _OpenGuesses, visit: Record, guesses: Record, item: int
 
 @inner()
 def _open(state: _OpenGuesses, visit: Record, guesses: Record, new: Record) -> None:
-    """Open a guess, in the place of a fainter one for the same URL; if there is no room, of the faintest."""
+    """Add a guess to the visit's open ones, unless its URL was just requested.
+
+    It replaces a less likely guess at the same URL, or else the least likely guess if the list is full.
+    """
     for place in range(min(visit.requests, _RECENT)):
         if visit.recent[place] == new.item:
             return

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from forefetch.traffic.bots.agents import is_own
 from forefetch.traffic.urls import OWN_FOLDER
 
 # A page shown from a prefetch reports itself with GET BEACON_PATH?url=<its encoded path>.
@@ -16,8 +15,3 @@ def is_speculative(purpose: pl.Expr) -> pl.Expr:
 
 def is_prerender(purpose: pl.Expr) -> pl.Expr:
     return purpose.str.contains("prerender", literal=True)
-
-
-def is_prefetch(purpose: pl.Expr, agent: pl.Expr) -> pl.Expr:
-    """Whether a browser marked the request as a prefetch, or forefetch sent it."""
-    return is_speculative(purpose) | is_own(agent)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from forefetch.traffic.encoding.dictionary import Ids, encode
 from forefetch.traffic.kinds import FILE_EXTENSIONS
-from forefetch.traffic.routes.patterns import SCRIPT_EXTENSIONS, Part, Parts, Slot, slug_regex
+from forefetch.traffic.routes.patterns import SCRIPT_EXTENSIONS, Slot, slug_regex
 
 MOST_PARTS = 30
 HOST = r"^(?i:https?)://[^/]*|^[^/]+"  # with its scheme: the part before the path
@@ -44,12 +44,6 @@ def segments_of(urls: pl.Series) -> Segments:
     lengths = parts.list.len().to_numpy().astype(np.int64)
     coded = encode(parts.explode(empty_as_null=False))
     return Segments(coded.ids, np.cumsum(lengths) - lengths, lengths, _described(coded.values))
-
-
-def parts_of(url: str) -> Parts:
-    """One URL as a pattern with no slots."""
-    cut = segments_of(pl.Series([url]))
-    return tuple(Part(*row) for row in cut.distinct[cut.ids].select("lead", "value").rows())
 
 
 def _described(parts: pl.Series) -> pl.DataFrame:

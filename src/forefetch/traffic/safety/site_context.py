@@ -62,11 +62,6 @@ class SiteContext:
             self._judge = None
             self.due = requests + max(min(requests, max(urls, 10_000) * _REQUESTS_PER_URL), _FIRST_RENEWAL)
 
-    def forget(self, items: NDArray[np.int64]) -> None:
-        """These items stand for other URLs now."""
-        self._readings = grown(self._readings, int(items.max(initial=0)) + 1)
-        self._readings[items] = 0
-
     def kinds(self, items: NDArray[np.int64]) -> Kinds:
         self._read(items)
         kinds: Kinds = self._readings["kind"][items]

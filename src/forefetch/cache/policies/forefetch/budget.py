@@ -91,8 +91,8 @@ def margin(cache: Cache, entry: int, size: int, in_time: float, wanted: float, o
     """Expected gain of a fetch ahead less its price, in hits; not above 0 if it must not be made.
 
     `wanted` is the chance that an active visit requests the copy, and `in_time` that it does so after the
-    copy has arrived. Failing that, it still serves x `others` in a lifetime, of which a share m would have
-    missed. Against fetching on demand, that spares m x / (1 + x) misses for 1 / (1 + x) extra fetches.
+    copy has arrived. `others` is how many requests other visits make for it in a lifetime. If no active
+    visit wants it, the fetch still spares a miss when one of the others comes, and is wasted when none does.
     """
     budget, hit = cache.budget, worth(cache, entry)
     if budget.credit < 1 or budget.extra_credit < 1 or budget.byte_credit < size:
