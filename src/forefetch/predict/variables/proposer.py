@@ -163,10 +163,10 @@ def _context_of(events: pl.DataFrame, is_page: NDArray[np.bool_]) -> pl.DataFram
     """The events that a later one may still be compared with, at weight 0: each open visit's latest."""
     starts, time = (pl.col("start") != SAME_VISIT).cum_sum(), pl.col("time")
     is_open = ((starts == starts.max()).over("slot")) & (time.max().over("slot") >= time.max() - IDLE_SECONDS)
-    later = (
-        pl.int_range(pl.len()).reverse().over("slot", pl.Series("page", is_page[events["item"].to_numpy()]))
-    )
-    return events.filter(is_open, later < WINDOW).tail(_MOST_CONTEXT).with_columns(weight=0.0)
+    pages = is_page[events["item"].to_numpy()]
+    later = pl.int_range(pl.len()).reverse().over("slot", pl.Series("page", pages))
+    is_near = later < pl.Series(np.where(pages, WINDOW, _ASSETS_IN_CONTEXT))
+    return events.filter(is_open, is_near).tail(_MOST_CONTEXT).with_columns(weight=0.0)
 
 
 @lru_cache(1 << 12)
