@@ -42,6 +42,8 @@ for position, (name, (module, summary)) in enumerate(COMMANDS.items()):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Our matrices are small, and the idle threads of NumPy's library would spin on the cores that we use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
         if command not in (app.help_print, app.version_print):
