@@ -17,7 +17,7 @@ from forefetch.mining.stream import events_of
 from forefetch.predict.history import History
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
-from forefetch.traffic.safety.judge import judge
+from forefetch.traffic.safety.judge import Judge
 from tests.live.batches import BLOG, SHOP, line_of, messy_log
 from tests.live.serving import learned, started
 from tests.proxy.rig import Origin, proxy_thread
@@ -53,7 +53,7 @@ def readable(events, names, visits, first=0):
 
 def evidence(facts):
     """Each URL's name, kind, counts and verdicts."""
-    verdicts = {purpose: judge(facts, purpose) for purpose in ("cache", "publish")}
+    verdicts = {purpose: Judge(facts).known(purpose) for purpose in ("cache", "publish")}
     counts = ("successes", "redirects", "missing", "failures", "writes", "visitors", "addresses")
     return facts.frame.select("url", "is_page", *counts, **verdicts).sort("url").rows()
 
@@ -90,7 +90,7 @@ def assert_same_events(pipeline, traffic):
     facts, urls = UrlFacts.count(traffic), pipeline.urls
     now = max(facts.end, urls.judge.facts().end)
     allowed = urls.judge.allows(urls.intern(facts.frame["url"]), now)
-    assert allowed.tolist() == judge(facts, "cache").is_null().to_list()
+    assert allowed.tolist() == Judge(facts).known("cache").is_null().to_list()
 
 
 def test_the_log_is_as_messy_as_it_should_be(traffic):
@@ -155,7 +155,7 @@ def test_at_the_limits_live_and_saved_verdicts_are_those_of_the_whole_log(tmp_pa
     log, urls = crowded_log(), ["/", "/staff"]
     traffic = prepare(log, by_behaviour=False)
     facts = UrlFacts.count(traffic)
-    reasons = dict(zip(facts.frame["url"], judge(facts, "cache"), strict=True))
+    reasons = dict(zip(facts.frame["url"], Judge(facts).known("cache"), strict=True))
     assert [reasons[url] is None for url in urls] == [True, False]
     history = History(profile=traffic.profile.without_behaviour(), profiled=10**6)
     forefetch.Model(history=history).save(path := tmp_path / "site.ff")
@@ -170,7 +170,7 @@ def test_at_the_limits_live_and_saved_verdicts_are_those_of_the_whole_log(tmp_pa
     live = learner.pipeline
     assert "/go/100" not in list(live.urls)
     held = live.urls.judge.facts()
-    live_reasons = dict(zip(held.frame["url"], judge(held, "cache"), strict=True))
+    live_reasons = dict(zip(held.frame["url"], Judge(held).known("cache"), strict=True))
     assert [live_reasons[url] for url in urls] == [reasons[url] for url in urls]
     assert live.urls.judge.allows(live.urls.intern(pl.Series(urls)), facts.end).tolist() == [True, False]
     unseen = live.urls.intern(pl.Series(["/article/999", "/go/999"]))
@@ -180,7 +180,7 @@ def test_at_the_limits_live_and_saved_verdicts_are_those_of_the_whole_log(tmp_pa
         assert forefetch.routes(model).filter(pattern="/go/:id")["reason"].to_list() == ["mostly redirects"]
     stored = forefetch.load(path).facts
     assert stored.frame.height == 60
-    stored_reasons = dict(zip(stored.frame["url"], judge(stored, "cache"), strict=True))
+    stored_reasons = dict(zip(stored.frame["url"], Judge(stored).known("cache"), strict=True))
     assert [stored_reasons[url] for url in urls] == [reasons[url] for url in urls]
     forefetch.export(path, "urls", tmp_path / "out", force=True)
     exported = (tmp_path / "out/urls.txt").read_text().split()

@@ -13,7 +13,7 @@ from forefetch.traffic.funnel import add_funnels
 from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.profiling import partition_key, profile_site
-from forefetch.traffic.safety.judge import judge
+from forefetch.traffic.safety.judge import Judge
 from forefetch.traffic.split import split
 from tests.traffic.building import CHROME, FIREFOX, START, clicks, crowd, hit, readable, reader, table
 
@@ -187,4 +187,4 @@ def test_any_table_gives_consistent_traffic(hits, keep_bots):
     facts = UrlFacts.count(traffic)
     assert facts.frame["successes"].sum() == requests.height
     assert facts.frame["key"].is_unique().all()
-    assert len(judge(facts, "publish")) == facts.frame.height
+    assert len(Judge(facts).known("publish")) == facts.frame.height

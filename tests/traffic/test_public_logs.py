@@ -5,7 +5,7 @@ import pytest
 
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
-from forefetch.traffic.safety.judge import judge
+from forefetch.traffic.safety.judge import Judge
 from forefetch.traffic.split import split
 from tests.support import public_file
 
@@ -35,7 +35,7 @@ def test_little_of_the_blog_is_people_and_it_mixes_sites():
 
 def test_none_of_the_blogs_junk_is_published():
     facts = UrlFacts.count(traffic_of("blog-2016"))
-    published = facts.frame["url"].filter(judge(facts, "publish").is_null())
+    published = facts.frame["url"].filter(Judge(facts).known("publish").is_null())
     assert "/about-me/" in published
     assert not published.str.contains("relatedposts|/feed|wp-|oembed|xmlrpc").any()
 

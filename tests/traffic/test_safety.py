@@ -11,7 +11,7 @@ from forefetch.traffic.encoding.keys import stable_key
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.outcomes import SUCCESS, outcome_of_get
 from forefetch.traffic.prepare import prepare
-from forefetch.traffic.safety.judge import excluded, judge
+from forefetch.traffic.safety.judge import Judge, excluded
 from forefetch.traffic.safety.online import OnlineSafetyFilter
 from forefetch.traffic.safety.point_in_time import PointInTimeFilter
 from forefetch.traffic.safety.response_rules import observations
@@ -32,7 +32,7 @@ def facts_of(*hits):
 
 def reasons(hits, purpose="publish", **rules):
     facts = facts_of(*hits)
-    return dict(zip(facts.frame["url"], judge(facts, purpose, SafetyRules(**rules)), strict=True))
+    return dict(zip(facts.frame["url"], Judge(facts, SafetyRules(**rules)).known(purpose), strict=True))
 
 
 NEVER = {
@@ -250,7 +250,7 @@ def test_the_replay_and_the_online_filter_agree_with_the_judge_of_each_past(stor
             so_far = traffic.rows(0, row + 1)
             so_far = replace(so_far, others=so_far.others.filter(pl.col("time") < request["time"]))
             facts = UrlFacts.count(so_far)
-            safe = set(facts.frame["url"].filter(judge(facts, "cache").is_null()))
+            safe = set(facts.frame["url"].filter(Judge(facts).known("cache").is_null()))
             expected = [url in safe for url in urls]
             assert past.allows([row], [items])[0].tolist() == expected
             assert online.allows(items, request["time"]).tolist() == expected

@@ -21,7 +21,7 @@ REDIRECT_SECONDS = 10
 
 def assemble(
     log: EncodedRequests,
-    places: UrlIndex,
+    index: UrlIndex,
     visitor: Ids,
     people: Mask,
     views: Views,
@@ -32,12 +32,12 @@ def assemble(
     rows = views.rows
     who, first_of_visitor = renumber(visitor[rows])
     visit = number_visits(views.time, who)
-    is_page, item = places.page[rows], places.item.ids[rows]
-    source, click = sources(visit, item, is_page, places.cited[rows], profile.has_referrers)
-    exact, first_of_object = renumber(places.object.ids[rows])
+    is_page, item = index.page[rows], index.item.ids[rows]
+    source, click = sources(visit, item, is_page, index.cited[rows], profile.has_referrers)
+    exact, first_of_object = renumber(index.object.ids[rows])
     named = np.concatenate([item[first_of_object], source[source >= 0]])
     old_items = named[renumber(named)[1]]
-    new_item = np.full(len(places.item.values) + 1, -1, np.int32)  # its last entry keeps -1 as it is
+    new_item = np.full(len(index.item.values) + 1, -1, np.int32)  # its last entry keeps -1 as it is
     new_item[old_items] = np.arange(len(old_items))
     ids = {"visitor": who, "visit": visit, "item": new_item[item], "object": exact}
     steps = {"source": new_item[source], "is_page": is_page, "view": is_page, "click": click}
@@ -47,11 +47,11 @@ def assemble(
     )
     return {
         "requests": requests,
-        "items": _urls(places, old_items),
-        "objects": _objects(requests, places.object.values.gather(places.object.ids[rows[first_of_object]])),
+        "items": _urls(index, old_items),
+        "objects": _objects(requests, index.object.values.gather(index.object.ids[rows[first_of_object]])),
         "visitors": _visitors(log, rows[first_of_visitor], profile.follows_referrers),
-        "others": _others(log, places, _other_outcomes(log, places, people), new_item),
-        "cache_statuses": _cache_statuses(log, places, rows[first_of_object]),
+        "others": _others(log, index, _other_outcomes(log, index, people), new_item),
+        "cache_statuses": _cache_statuses(log, index, rows[first_of_object]),
     }
 
 
@@ -64,10 +64,10 @@ def sources(visit: Ids, item: Ids, is_page: Mask, cited: Ids, has_referrers: boo
     return source, is_page & (source >= 0) & (source != item) & (last_page != item)
 
 
-def _urls(places: UrlIndex, items: Ids) -> pl.DataFrame:
-    urls = places.item.values.gather(items)
+def _urls(index: UrlIndex, items: Ids) -> pl.DataFrame:
+    urls = index.item.values.gather(items)
     return pl.DataFrame(
-        {"url": urls, "key": stable_keys(urls), "is_page": places.kinds["is_page"].gather(items)}
+        {"url": urls, "key": stable_keys(urls), "is_page": index.kinds["is_page"].gather(items)}
     )
 
 
@@ -100,25 +100,25 @@ def _visitors(log: EncodedRequests, rows: NDArray[np.int64], stand_ins: bool) ->
     )
 
 
-def _cache_statuses(log: EncodedRequests, places: UrlIndex, first_rows: NDArray[np.int64]) -> pl.DataFrame:
+def _cache_statuses(log: EncodedRequests, index: UrlIndex, first_rows: NDArray[np.int64]) -> pl.DataFrame:
     """The logged cache status of each successful GET, also of bots and warmers: they fill a cache too."""
     by_word = np.array([served_by_word(word) for word in log.cache_status.values], np.int8)
     rows = np.flatnonzero(log.succeeded & (by_word[log.cache_status.ids] > 0) if by_word.any() else [])
-    new_object = np.full(len(places.object.values), -1, np.int32)
-    new_object[places.object.ids[first_rows]] = np.arange(len(first_rows))
-    objects, served = new_object[places.object.ids[rows]], by_word[log.cache_status.ids[rows]]
+    new_object = np.full(len(index.object.values), -1, np.int32)
+    new_object[index.object.ids[first_rows]] = np.arange(len(first_rows))
+    objects, served = new_object[index.object.ids[rows]], by_word[log.cache_status.ids[rows]]
     return pl.DataFrame({"time": log.time[rows], "object": objects, "served": served}).filter(objects >= 0)
 
 
-def _other_outcomes(log: EncodedRequests, places: UrlIndex, people: Mask) -> NDArray[np.int8]:
+def _other_outcomes(log: EncodedRequests, index: UrlIndex, people: Mask) -> NDArray[np.int8]:
     """What each row says about its URL, where that is not a person's success; else NEUTRAL."""
     outcome = np.where(log.succeeded, np.int8(NEUTRAL), log.outcome)
     bots = ~people & ~log.ours
     if bots.any():
         crawler = log.agent.where(is_crawler(VALUE)) & log.user.where(VALUE == "")
         outcome[bots] = bot_outcomes(log.outcome[bots], crawler[bots])
-    outcome[log.ours | log.marked | places.own | shut_out(log, places)] = NEUTRAL
-    outcome[self_redirects(log.time, log.visitor, places.item.ids, log.outcome)] = NEUTRAL
+    outcome[log.ours | log.marked | index.own | shut_out(log, index)] = NEUTRAL
+    outcome[self_redirects(log.time, log.visitor, index.item.ids, log.outcome)] = NEUTRAL
     return outcome
 
 
@@ -132,11 +132,11 @@ def self_redirects(time: NDArray[np.float64], visitor: Ids, item: Ids, outcome: 
     return rows
 
 
-def _others(log: EncodedRequests, places: UrlIndex, outcome: NDArray[np.int8], new_item: Ids) -> pl.DataFrame:
+def _others(log: EncodedRequests, index: UrlIndex, outcome: NDArray[np.int8], new_item: Ids) -> pl.DataFrame:
     rows = np.flatnonzero(outcome != NEUTRAL)
-    item = places.item.ids[rows]
+    item = index.item.ids[rows]
     distinct, first = renumber(item)
-    urls = _urls(places, item[first])[distinct]
+    urls = _urls(index, item[first])[distinct]
     return pl.DataFrame({"time": log.time[rows], "item": new_item[item], "outcome": outcome[rows]}).hstack(
         urls
     )

@@ -17,8 +17,8 @@ from forefetch.traffic.clients.shared_addresses import follow_referrers
 from forefetch.traffic.clock import Clock, timeline_of
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.encoding.dictionary import Mask
-from forefetch.traffic.encoding.requests import EncodedRequests, code_columns
-from forefetch.traffic.encoding.url_index import UrlIndex, find_places
+from forefetch.traffic.encoding.requests import EncodedRequests, encode_requests
+from forefetch.traffic.encoding.url_index import UrlIndex, index_urls
 from forefetch.traffic.prefetches.views import real_views
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.profiling import profile_site
@@ -49,13 +49,13 @@ def prepare(
             logging.getLogger("forefetch").warning("%s", note)
     applied = profile if by_behaviour and not keep_bots else profile.without_behaviour()
     applied = replace(applied, shared_addresses=applied.shared_addresses and not keep_bots)
-    columns = code_columns(table, applied)
-    places = find_places(columns, applied)
-    people, funnel = _people(columns, places, applied, keep_bots)
-    visitor = follow_referrers(columns, places) if applied.follows_referrers else columns.visitor
-    views = real_views(columns, places, visitor, people, applied.prefetch_signs)
-    access = access_of(columns, places, profile.has_referrers, by_behaviour)
-    frames = assemble(columns, places, visitor, people, views, applied, access)
+    columns = encode_requests(table, applied)
+    index = index_urls(columns, applied)
+    people, funnel = _people(columns, index, applied, keep_bots)
+    visitor = follow_referrers(columns, index) if applied.follows_referrers else columns.visitor
+    views = real_views(columns, index, visitor, people, applied.prefetch_signs)
+    access = access_of(columns, index, profile.has_referrers, by_behaviour)
+    frames = assemble(columns, index, visitor, people, views, applied, access)
     requests = frames["requests"]
     timeline = timeline_of(requests["time"].to_numpy(), *after or ())
     for name, frame in frames.items():
@@ -90,18 +90,18 @@ def _table(log: LogInput, lines: int | None, profiled: bool) -> tuple[pl.DataFra
 
 
 def _people(
-    log: EncodedRequests, places: UrlIndex, profile: SiteProfile, keep_bots: bool
+    log: EncodedRequests, index: UrlIndex, profile: SiteProfile, keep_bots: bool
 ) -> tuple[Mask, stages.Funnel]:
     """The rows of the visitors who count, and the funnel down to them."""
     people = ~log.ours
-    counted = log.succeeded & ~places.own
+    counted = log.succeeded & ~index.own
     funnel = {stages.REQUESTS: len(people), stages.SUCCESSES: int(log.succeeded.sum())}
     funnel[stages.WITHOUT_OWN] = int((counted & people).sum())
     if not keep_bots:
         people &= ~log.named_bot
         funnel[stages.WITHOUT_NAMED_BOTS] = int((counted & people).sum())
     if profile.bot_signs:
-        behaviour = Behaviour(log, places, profile.own_hosts, profile.assetless_hosts)
+        behaviour = Behaviour(log, index, profile.own_hosts, profile.assetless_hosts)
         for name in profile.bot_signs:
             people &= ~bot_rows(behaviour, name, profile.bot_signs)
             funnel[f"without {name}"] = int(np.count_nonzero(counted & people))

@@ -10,8 +10,8 @@ from forefetch.traffic.bots.behaviour import Behaviour, assetless_hosts, telling
 from forefetch.traffic.clients.forwarded import forwarded_hops, real_client
 from forefetch.traffic.clients.shared_addresses import addresses_are_shared, is_cloudflare
 from forefetch.traffic.encoding.dictionary import VALUE, latest_before, pick
-from forefetch.traffic.encoding.requests import EncodedRequests, code_columns
-from forefetch.traffic.encoding.url_index import UrlIndex, find_places
+from forefetch.traffic.encoding.requests import EncodedRequests, encode_requests
+from forefetch.traffic.encoding.url_index import UrlIndex, index_urls
 from forefetch.traffic.prefetches.unmarked import telling_prefetch_signs
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.sites import with_sites
@@ -30,20 +30,20 @@ def profile_site(table: pl.DataFrame) -> SiteProfile:
         forwarded_hops=forwarded_hops(sample),
         behind_cloudflare=_through_cloudflare(sample),
     )
-    log = code_columns(sample, profile)
+    log = encode_requests(sample, profile)
     profile = with_sites(replace(profile, shared_addresses=addresses_are_shared(log)), log)
-    places = find_places(log, profile)
-    if shapes := _asset_shapes(log, places):
+    index = index_urls(log, profile)
+    if shapes := _asset_shapes(log, index):
         profile = replace(profile, asset_shapes=shapes)
-        places = find_places(log, profile)
+        index = index_urls(log, profile)
     if profile.shared_addresses:  # one bot would condemn everyone who has its agent
         return profile
-    conduct = Behaviour(log, places, profile.own_hosts)
+    behaviour = Behaviour(log, index, profile.own_hosts)
     return replace(
         profile,
-        bot_signs=telling_signs(conduct),
-        assetless_hosts=assetless_hosts(conduct, profile.sites) if profile.absolute_urls else (),
-        prefetch_signs=telling_prefetch_signs(log, places),
+        bot_signs=telling_signs(behaviour),
+        assetless_hosts=assetless_hosts(behaviour, profile.sites) if profile.absolute_urls else (),
+        prefetch_signs=telling_prefetch_signs(log, index),
     )
 
 
@@ -71,24 +71,24 @@ def _sample(table: pl.DataFrame) -> pl.DataFrame:
     return (sample if sample.height * 10 >= SAMPLE_ROWS else table).head(2 * SAMPLE_ROWS).rechunk()
 
 
-def _asset_shapes(log: EncodedRequests, places: UrlIndex) -> tuple[str, ...]:
+def _asset_shapes(log: EncodedRequests, index: UrlIndex) -> tuple[str, ...]:
     """Shapes of would-be pages that come in a burst with other things of one page, and refer to nothing."""
-    rows = np.flatnonzero(log.succeeded & log.maybe_person & ~places.own & (places.cited >= 0))
-    visitor, cited, time = log.visitor[rows], places.cited[rows], log.time[rows]
+    rows = np.flatnonzero(log.succeeded & log.maybe_person & ~index.own & (index.cited >= 0))
+    visitor, cited, time = log.visitor[rows], index.cited[rows], log.time[rows]
     before = latest_before(visitor, visitor)
     follows = (pick(cited, before, -1) == cited) & (time - pick(time, before, -np.inf) <= 1)
     in_burst = follows.copy()
     in_burst[before[follows]] = True
-    count = len(places.item.values)
+    count = len(index.item.values)
     shapes = pl.DataFrame(
         {
-            "shape": places.item.each(pl.when(~kinds.is_named_as_page(VALUE)).then(kinds.shape(VALUE))),
-            "requests": np.bincount(places.item.ids[rows], minlength=count),
-            "bursts": np.bincount(places.item.ids[rows[in_burst]], minlength=count),
+            "shape": index.item.each(pl.when(~kinds.is_named_as_page(VALUE)).then(kinds.shape(VALUE))),
+            "requests": np.bincount(index.item.ids[rows], minlength=count),
+            "bursts": np.bincount(index.item.ids[rows[in_burst]], minlength=count),
             "citations": np.bincount(cited, minlength=count),
         }
     )
-    totals = shapes.filter(places.kinds["is_page"]).drop_nulls().group_by("shape").sum()
+    totals = shapes.filter(index.kinds["is_page"]).drop_nulls().group_by("shape").sum()
     requests = pl.col("requests")
     assets = totals.filter(
         requests >= 2, pl.col("bursts") >= 0.7 * requests, pl.col("citations") <= 0.02 * requests

@@ -41,7 +41,7 @@ class Behaviour:
     """Statistics of each visitor's requests, for the signs of bots. Arrays are by visitor or by row."""
 
     log: EncodedRequests
-    places: UrlIndex
+    index: UrlIndex
     own_hosts: tuple[str, ...]
     assetless_hosts: tuple[str, ...] = ()
 
@@ -53,7 +53,7 @@ class Behaviour:
 
     @cached_property
     def page_rows(self) -> Mask:
-        return self.places.page & self.log.maybe_person
+        return self.index.page & self.log.maybe_person
 
     @cached_property
     def pages(self) -> NDArray[np.int64]:
@@ -61,7 +61,7 @@ class Behaviour:
 
     @cached_property
     def assets(self) -> NDArray[np.int64]:
-        return self.count(self.places.asset)
+        return self.count(self.index.asset)
 
     @cached_property
     def no_assets(self) -> Mask:
@@ -145,7 +145,7 @@ def polls(behaviour: Behaviour) -> Mask:
     visitor, time, item = (
         behaviour.log.visitor[rows],
         behaviour.log.time[rows],
-        behaviour.places.item.ids[rows],
+        behaviour.index.item.ids[rows],
     )
     gap = np.diff(time)
     # A longer period is a person's routine as often as a program's.
@@ -168,7 +168,7 @@ def spams_referrers(behaviour: Behaviour) -> Mask:
     referred = sites.where(VALUE != "")
     _, distinct = pair(log.visitor[rows[referred]], sites.ids[referred])
     several = behaviour.among(log.visitor[rows[referred][distinct]]) >= 3
-    never_clicks = ~behaviour.any(behaviour.places.cited >= 0)
+    never_clicks = ~behaviour.any(behaviour.index.cited >= 0)
     return known | (several & never_clicks & behaviour.no_assets)
 
 
@@ -182,9 +182,9 @@ def loads_no_assets(behaviour: Behaviour) -> Mask:
 
 def _reads_and_clicks(behaviour: Behaviour, visitors: Mask) -> Mask:
     """Mostly goes on from the page just fetched, after time to read it: a person whose assets are cached."""
-    log, places = behaviour.log, behaviour.places
+    log, index = behaviour.log, behaviour.index
     rows = np.flatnonzero(behaviour.page_rows & log.succeeded & visitors[log.visitor])
-    visitor, item, cited, time = log.visitor[rows], places.item.ids[rows], places.cited[rows], log.time[rows]
+    visitor, item, cited, time = log.visitor[rows], index.item.ids[rows], index.cited[rows], log.time[rows]
     before = latest_before(visitor, visitor)
     pause = time - pick(time, before, -np.inf)
     goes_on = (pick(item, before, -1) == cited) & (cited != item)
@@ -241,7 +241,7 @@ def _people_load_assets(behaviour: Behaviour, pages: Mask) -> bool:
     if searched.sum() >= 20:  # the surest sample of people
         return share(loads, searched) >= 0.5
     viewers = behaviour.any(pages)
-    clickers = behaviour.any(pages & (behaviour.places.cited >= 0))
+    clickers = behaviour.any(pages & (behaviour.index.cited >= 0))
     if max(share(loads, viewers), share(loads, clickers)) >= 0.5:
         return True
     # Bots may be the majority, so a lower share will do. A CDN lets through single assets, and not three.
@@ -264,7 +264,7 @@ def bot_rows(behaviour: Behaviour, sign: str, signs_in_use: tuple[str, ...]) -> 
     visitor, time, is_incident = log.visitor[rows], log.time[rows], is_incident[rows]
     far = _is_far(visitor, time, is_incident) & _is_far(visitor[::-1], time[::-1], is_incident[::-1])[::-1]
     visit = number_visits(time, visitor)
-    like_a_person = np.isin(visit, visit[far & behaviour.places.asset[rows]])
+    like_a_person = np.isin(visit, visit[far & behaviour.index.asset[rows]])
     if NO_ASSETS not in signs_in_use:
         # Assets say nothing here, but a crawler shows itself in most of its visits.
         first = np.unique(visit, return_index=True)[1]

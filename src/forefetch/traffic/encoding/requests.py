@@ -79,7 +79,8 @@ def outcomes_of(get: Mask, write: Mask, status: NDArray[np.int16]) -> NDArray[np
     return outcome
 
 
-def code_columns(table: pl.DataFrame, profile: SiteProfile) -> EncodedRequests:
+def encode_requests(table: pl.DataFrame, profile: SiteProfile) -> EncodedRequests:
+    """Encode a request table's texts, find its visitors, and sort it by time."""
     texts = {name: table[name] for name in _TEXTS} | {"client": real_client(table, profile.forwarded_hops)}
     time = table["time"].dt.epoch("us").fill_null(0).to_numpy() / 1e6
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:

@@ -48,7 +48,8 @@ class UrlIndex:
         return rows
 
 
-def find_places(log: EncodedRequests, profile: SiteProfile) -> UrlIndex:
+def index_urls(log: EncodedRequests, profile: SiteProfile) -> UrlIndex:
+    """Number the URLs that the requests ask for, cite and report, and classify each."""
     objects = _exact_urls(log, profile)
     referred = log.referrer.each(referred_url(profile))
     named = [objects.values, referred, reported_urls(objects.values)]

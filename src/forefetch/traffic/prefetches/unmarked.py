@@ -29,34 +29,34 @@ class _Steps(NamedTuple):
     fits: dict[str, Mask]
 
 
-def suspect_seconds(log: EncodedRequests, places: UrlIndex, signs: tuple[str, ...]) -> NDArray[np.float32]:
+def suspect_seconds(log: EncodedRequests, index: UrlIndex, signs: tuple[str, ...]) -> NDArray[np.float32]:
     """For each row, how soon after its source page was shown it must come to be suspect; -1 for never."""
     seconds = np.full(len(log.time), -1, np.float32)
     if signs:
-        steps = _steps(log, places)
+        steps = _steps(log, index)
         for sign in sorted(signs, key=_SUSPECT_SECONDS.__getitem__):
             seconds[steps.rows[steps.fits[sign]]] = _SUSPECT_SECONDS[sign]
     return seconds
 
 
-def telling_prefetch_signs(log: EncodedRequests, places: UrlIndex) -> tuple[str, ...]:
+def telling_prefetch_signs(log: EncodedRequests, index: UrlIndex) -> tuple[str, ...]:
     """The signs of prefetches to use on this log: those that occur too often to be people's quick clicks."""
-    steps = _steps(log, places)
-    pages = np.where(places.page, log.visitor, -1)
+    steps = _steps(log, index)
+    pages = np.where(index.page, log.visitor, -1)
     pause = (log.time - pick(log.time, latest_before(pages, pages), np.nan))[steps.rows]
     # Nothing stands out in a load test, or where times are rounded to the minute. But rules that fetch every
     # link look like a load test, and give themselves away by their files.
-    if (share(pause > 5, pause >= 0) < 0.05 and not places.own.any()) or not (log.time % 60).any():
+    if (share(pause > 5, pause >= 0) < 0.05 and not index.own.any()) or not (log.time % 60).any():
         return ()
     shown = np.zeros(len(log.time) + 1, np.bool_)
     before = latest_before(log.visitor, log.visitor)
     # Someone who clicks quickly through a gallery goes on at once from each page.
-    goes_on = (places.cited == places.item.ids[before]) & (log.time - log.time[before] <= SHOWING_SECONDS)
-    shown[before[places.asset | (goes_on & (places.cited != places.item.ids))]] = True
+    goes_on = (index.cited == index.item.ids[before]) & (log.time - log.time[before] <= SHOWING_SECONDS)
+    shown[before[index.asset | (goes_on & (index.cited != index.item.ids))]] = True
     unshown = ~shown[steps.rows]
-    loaders = np.bincount(log.visitor[places.asset], minlength=len(log.first_row)) > 0
+    loaders = np.bincount(log.visitor[index.asset], minlength=len(log.first_row)) > 0
     browser = loaders[log.visitor[steps.rows]] | (not loaders.any())
-    prefetching = places.own.any() or share((pause <= _INSTANT_SECONDS) & unshown, browser) >= 0.3
+    prefetching = index.own.any() or share((pause <= _INSTANT_SECONDS) & unshown, browser) >= 0.3
     holds = {
         INSTANT: prefetching and not log.marked.any(),
         AFTER_LOADING: True,
@@ -65,13 +65,13 @@ def telling_prefetch_signs(log: EncodedRequests, places: UrlIndex) -> tuple[str,
     return tuple(sign for sign in holds if holds[sign])
 
 
-def _steps(log: EncodedRequests, places: UrlIndex) -> _Steps:
-    item, cited = places.item.ids, places.cited
-    rows = np.flatnonzero(places.page & log.succeeded & log.maybe_person & (cited >= 0) & (cited != item))
+def _steps(log: EncodedRequests, index: UrlIndex) -> _Steps:
+    item, cited = index.item.ids, index.cited
+    rows = np.flatnonzero(index.page & log.succeeded & log.maybe_person & (cited >= 0) & (cited != item))
     firefox = log.agent.rows(rows).where(VALUE.str.contains("Firefox/", literal=True))
     before: Ids = latest_before(log.visitor, log.visitor)[rows]
-    loading = (before >= 0) & ~places.page[before] & (log.time[rows] - log.time[before] <= _INSTANT_SECONDS)
-    depth = places.item.each(VALUE.str.count_matches("/", literal=True)).to_numpy()
+    loading = (before >= 0) & ~index.page[before] & (log.time[rows] - log.time[before] <= _INSTANT_SECONDS)
+    depth = index.item.each(VALUE.str.count_matches("/", literal=True)).to_numpy()
     like_pages = depth[item[rows]] == depth[cited[rows]]
     fits = {
         INSTANT: np.ones_like(firefox),

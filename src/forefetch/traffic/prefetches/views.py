@@ -80,15 +80,15 @@ class _Pages(NamedTuple):
 
 
 def real_views(
-    log: EncodedRequests, places: UrlIndex, visitor: Ids, people: Mask, signs: tuple[str, ...]
+    log: EncodedRequests, index: UrlIndex, visitor: Ids, people: Mask, signs: tuple[str, ...]
 ) -> Views:
     """The successful GETs of `people`, without unused prefetches. `signs` say how to find unmarked ones."""
-    suspect_for = suspect_seconds(log, places, signs)
-    leads = people & (log.marked | (places.reported >= 0) | (suspect_for >= 0))
+    suspect_for = suspect_seconds(log, index, signs)
+    leads = people & (log.marked | (index.reported >= 0) | (suspect_for >= 0))
     may_prefetch = np.bincount(visitor[leads], minlength=visitor.max(initial=0) + 1) > 0
     rows = np.flatnonzero(may_prefetch[visitor] & people)
-    trail = _trail(log, places, visitor, rows, suspect_for[rows])
-    demanded = people & log.succeeded & ~log.marked & ~places.own
+    trail = _trail(log, index, visitor, rows, suspect_for[rows])
+    demanded = people & log.succeeded & ~log.marked & ~index.own
     demanded[rows[trail.kind == _UNMARKED]] = False
     kept = np.flatnonzero(demanded)
     used = _used(trail)
@@ -100,16 +100,16 @@ def real_views(
 
 def _trail(
     log: EncodedRequests,
-    places: UrlIndex,
+    index: UrlIndex,
     visitor: Ids,
     rows: NDArray[np.int64],
     suspect_for: NDArray[np.float32],
 ) -> _Trail:
-    is_page, marked = places.page[rows], log.marked[rows]
+    is_page, marked = index.page[rows], log.marked[rows]
     pages = named_pages(
-        np.where(is_page & log.succeeded[rows], places.item.ids[rows], -1),
-        places.cited[rows],
-        places.reported[rows],
+        np.where(is_page & log.succeeded[rows], index.item.ids[rows], -1),
+        index.cited[rows],
+        index.reported[rows],
         marked,
         log.purpose.rows(rows).where(is_prerender(VALUE)) & ~is_page,
     )

@@ -291,11 +291,6 @@ def combined(firm: Verdicts, context: Verdicts, own: Verdicts) -> Verdicts:
     return first_reason(firm, context * (context < Reason.UNDER_PRIVATE), own * ~too_little, context, own)
 
 
-def judge(facts: UrlFacts, purpose: Purpose, rules: SafetyRules | None = None) -> pl.Series:
-    """For each row of `facts.frame`, why its URL is excluded, or null."""
-    return Judge(facts, rules).known(purpose)
-
-
 def excluded(facts: UrlFacts, purpose: Purpose, rules: SafetyRules | None = None) -> pl.DataFrame:
     """Each excluded `url`, less any private name, with its `requests` and `reason`; the busiest first."""
     site = Judge(facts, rules)

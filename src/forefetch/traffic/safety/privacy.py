@@ -80,10 +80,10 @@ class PrivatePaths:
     def of_records(self, frame: pl.DataFrame, kinds: Kinds) -> Verdicts:
         """The `Reason` to take each row for private, by its own evidence."""
         # A member who came from a new address, and opened no account page, passes for a stranger.
-        strays = min(self._stranger_share / 10, 0.02)
+        tolerance = min(self._stranger_share / 10, 0.02)
         members_only = (
             (pl.col("signed_in") > 0)
-            & (pl.col("signed_in") >= _SUCCESSES * (1 - strays - 1e-9))
+            & (pl.col("signed_in") >= _SUCCESSES * (1 - tolerance - 1e-9))
             & (pl.col("last_public") == 0)
             & (self._stranger_share > 1e-9)
         )
