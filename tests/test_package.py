@@ -1,5 +1,6 @@
 import ast
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -9,6 +10,8 @@ import pytest
 
 import forefetch
 from forefetch.cli.app import COMMANDS
+from forefetch.files import cache_folder
+from forefetch.habit_rules.visitor_key import visitor_key
 from tests.support import ROOT
 
 # Each may import from those before it.
@@ -69,6 +72,25 @@ def test_help_loads_no_heavy_library():
     assert (
         python(f"import sys\nfrom forefetch.cli.app import main\n{calls}{report}").stderr.strip() == "set()"
     )
+
+
+def test_the_package_imports_from_a_zip_file(tmp_path):
+    archive = shutil.make_archive(str(tmp_path / "packed"), "zip", ROOT / "src", "forefetch")
+    program = f"import sys; sys.path.insert(0, {archive!r}); import forefetch; forefetch.read"
+    assert archive in python(f"{program}; print(forefetch.__file__)").stdout
+
+
+def test_a_user_with_no_home_folder_gets_no_cache_and_a_temporary_key(monkeypatch):
+    def no_home(name):
+        raise RuntimeError("Could not determine home directory.")
+
+    for name in ("NUMBA_CACHE_DIR", "FOREFETCH_VISITOR_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("user_cache_path", "user_config_path"):
+        monkeypatch.setattr(f"platformdirs.{name}", no_home)
+    assert not cache_folder().exists()
+    assert visitor_key(create=False) is None
+    assert visitor_key()
 
 
 def test_commands_that_read_verdicts_do_not_load_numba(model_file, tmp_path):

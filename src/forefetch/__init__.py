@@ -3,7 +3,7 @@
 import logging
 import re
 from importlib import import_module
-from pathlib import Path
+from pkgutil import get_data
 from typing import TYPE_CHECKING, Any
 
 from forefetch.errors import ForefetchError as ForefetchError
@@ -34,7 +34,8 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 
 # The names above load on first use, so that `import forefetch` pulls in neither Polars nor Numba.
-_IMPORTS = re.findall(r"^    from (\S+) import (\w+)", Path(__file__).read_text("utf-8"), re.MULTILINE)
+_SOURCE = (get_data(__name__, "__init__.py") or b"").decode()
+_IMPORTS = re.findall(r"^    from (\S+) import (\w+)", _SOURCE, re.MULTILINE)
 _HOMES = {name: module for module, name in _IMPORTS}
 
 __all__ = sorted(["ForefetchError", "UsageError", *_HOMES])

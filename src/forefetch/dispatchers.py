@@ -15,7 +15,6 @@ from typing import Any
 import numba
 import numpy as np
 import numpy.ma  # Numba would load it lazily, which fails if two threads do so at once
-import platformdirs
 from llvmlite import ir
 from numba.core import caching, cgutils, serialize
 from numba.core.compiler import CompileResult
@@ -25,7 +24,7 @@ from numba.extending import intrinsic
 
 from forefetch.compiler import InnerCompiler, KernelCompiler
 from forefetch.errors import ForefetchError
-from forefetch.files import replacing
+from forefetch.files import cache_folder, replacing
 
 _LONGEST_WAIT = 60.0  # seconds, for a kernel that another process is compiling
 _OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -60,7 +59,7 @@ class Inner(CPUDispatcher):  # type: ignore[misc]
 class Kernel(CPUDispatcher):  # type: ignore[misc]
     def __init__(self, function: Any, source_digest: str) -> None:
         super().__init__(function, targetoptions=_OPTIONS | {"nogil": True}, pipeline_class=KernelCompiler)
-        self._cache = _DiskCache(_root() / source_digest, function.__qualname__)
+        self._cache = _DiskCache(cache_folder() / source_digest, function.__qualname__)
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """Compiled code that calls a kernel gets it as an inner function."""
@@ -116,7 +115,7 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         except (OSError, ForefetchError):
             _log_once(
                 logging.WARNING,
-                f"Cannot keep compiled code in {_root()}, so every run compiles; "
+                f"Cannot keep compiled code in {cache_folder()}, so every run compiles; "
                 "set NUMBA_CACHE_DIR to a writable folder.",
             )
 
@@ -124,11 +123,6 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         machine = context.codegen().magic_tuple(), sys.version, np.__version__, numba.__version__
         key = hashlib.sha256(repr((signature, machine, numba.config.BOUNDSCHECK)).encode()).hexdigest()
         return self._folder / f"{self._name}-{key[:16]}.kernel"
-
-
-@cache
-def _root() -> Path:
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("forefetch"))
 
 
 @cache

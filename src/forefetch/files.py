@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import platformdirs
+
 from forefetch.errors import ForefetchError, UsageError
 
 if sys.platform != "win32":
@@ -146,3 +148,16 @@ def _remove_unless_held(scratch: Path) -> None:
         with scratch.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             scratch.unlink()
+
+
+def user_folder(find: Callable[[str], Path]) -> Path:
+    """Forefetch's folder, by a function of `platformdirs`. A user with no home gets one that cannot exist."""
+    try:
+        return find("forefetch")
+    except RuntimeError:
+        return Path(os.devnull, "no home folder")
+
+
+def cache_folder() -> Path:
+    """Where compiled code and templates are kept."""
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_folder(platformdirs.user_cache_path))

@@ -53,6 +53,12 @@ def test_an_archive_with_a_damaged_header_is_an_error_even_in_a_folder(tmp_path,
             read(tmp_path)
 
 
+def test_a_damaged_error_log_is_passed_over(tmp_path):
+    saved(tmp_path, numbered(0, 2), "access.log")
+    saved(tmp_path, bytes(500), "error.log.3.gz")
+    assert numbers(read(tmp_path)) == [0, 1]
+
+
 def test_an_archives_name_alone_makes_no_file_damaged(tmp_path):
     saved(tmp_path, numbered(0, 2), "unpacked.gz")
     saved(tmp_path, gzip.compress(bytes(range(256)) * 9), "wtmp.1.gz")

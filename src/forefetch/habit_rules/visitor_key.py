@@ -16,6 +16,7 @@ import platformdirs
 from numpy.typing import NDArray
 
 from forefetch.errors import ForefetchError
+from forefetch.files import user_folder
 
 KEY_VARIABLE = "FOREFETCH_VISITOR_KEY"
 SHORTEST_SECRET = 16
@@ -26,7 +27,7 @@ Words = NDArray[np.uint64]
 
 
 def key_path() -> Path:
-    return platformdirs.user_config_path("forefetch") / "visitor.key"
+    return user_folder(platformdirs.user_config_path) / "visitor.key"
 
 
 def visitor_key(create: bool = True) -> bytes | None:

@@ -143,7 +143,8 @@ def _parsed_together(texts: dict[FileReader, bytes], options: ReadOptions) -> li
     """The readers as one group, each with its rows; the first has the account of all the lines skipped."""
     if not (readers := list(texts)):
         return []
-    parser, starts = LogParser(readers[0].name, options, readers[0].layout), _starts(texts.values())
+    first = next(filter(texts.get, readers), readers[0])  # a file that was read before has no text
+    parser, starts = LogParser(first.name, options, first.layout), _starts(texts.values())
     try:
         rows = _by_text(parser.parse(chunks.numbered_lines([*texts.values()], 1)).rechunk(), starts)
     except ForefetchError:  # one by one, the error names its own file and line

@@ -115,9 +115,12 @@ def _own_visits(batch: pl.DataFrame, account: ParsedLog) -> pl.DataFrame:
 
 
 def _can_pass_over(file: LogFile, error: ForefetchError) -> bool:
-    """A shell expands logs/* before we see it, so an error log may seem to have been named."""
-    may_be_other = not file.named or "error" in PurePath(file.name).name
-    return isinstance(error, NotALogError if may_be_other else EmptyLogError)
+    """Whether a file that gave this error is no access log, and so can be left out."""
+    name = PurePath(file.name).name
+    if isinstance(error, DamagedLogError):
+        return "error.log" in name or "error_log" in name
+    # A shell expands logs/* before we see it, so an error log may seem to have been named.
+    return isinstance(error, EmptyLogError if file.named and "error" not in name else NotALogError)
 
 
 def conclude(account: ParsedLog, options: ReadOptions) -> None:

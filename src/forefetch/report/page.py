@@ -1,6 +1,5 @@
 """The report as one HTML file that needs no network and can reach none, with the data of its charts."""
 
-import os
 from base64 import b64encode
 from contextlib import suppress
 from hashlib import sha256
@@ -10,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import platformdirs
 import polars as pl
 from jinja2.bccache import Bucket
 
 from forefetch import __version__
+from forefetch.files import cache_folder
 from forefetch.report import figures
 from forefetch.report.answer import answer_to, beside_the_estimate, on_a_small_cache, remarks_on
 from forefetch.report.commands import Commands
@@ -45,10 +44,9 @@ class _TemplateCache(jinja2.FileSystemBytecodeCache):
 
 
 def render(findings: Findings) -> str:
-    cache = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("forefetch")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("forefetch.report"),
-        bytecode_cache=_TemplateCache(f"{cache}/templates-{__version__}-{jinja2.__version__}"),
+        bytecode_cache=_TemplateCache(f"{cache_folder()}/templates-{__version__}-{jinja2.__version__}"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

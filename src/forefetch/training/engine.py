@@ -41,7 +41,7 @@ class Engine(ABC):
     def __init__(self, settings: TrainSettings, progress: Progress) -> None:
         self._settings, self._progress = settings, progress
         self.partition_size = settings.requests_at_once
-        self.survives_damage = False  # as in `Intake`
+        self.survives_damage = False  # whether the other files are still read when one is damaged
 
     @abstractmethod
     def read(self, log: LogInput, history: History, read_options: dict[str, Any]) -> Reading:
@@ -111,7 +111,7 @@ class LocalEngine(Engine):
             self._blocks.close()
             busiest = Totals()  # only its sample is kept, since a sample is most of a partition's size
             for totals in self._each(COUNTING, count, plan.partitions):
-                busiest = max(totals, busiest, key=lambda part: part.requests)
+                busiest = totals if totals.requests > busiest.requests or not busiest.sample else busiest
                 totals = replace(totals, sample=None)
                 counted.put(0, totals, totals.size() if plan.partitions > 1 else 0)
             pieces.close()

@@ -103,8 +103,9 @@ class Reading:
 
 
 class Intake:
-    """Read with its `account` and `bookmarks`, pass the tables through `new_requests` and then `blocks`.
+    """One reading of logs for training: it leaves out what the model has counted, and notes the rest.
 
+    Files are read with its `account` and `bookmarks`; their tables go through `new_requests`, then `blocks`.
     If it `survives_damage`, a damaged file is only noted in the account, and the others are read.
     """
 

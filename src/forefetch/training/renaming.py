@@ -75,8 +75,9 @@ def _renamed(model: Model, name: pl.Expr) -> Model:
 def _without_audiences(model: Model, since: float, another_site: bool = False) -> Model:
     """The model with the URLs that are newer than `since` unfit to be named until they are visited again.
 
-    In a log with no host field, any of them may be another site's. A path such as /about needs no audience
-    to be a route, so it loses its last visit too; and so do all, if the model goes to `another_site`.
+    In a log with no host field, any of them may be another site's. Common paths such as /about become
+    routes however few have visited them, so those are also marked as stale. If the model now stands for
+    `another_site`, all the newer URLs are.
     """
     older = pl.col("first_seen") <= since
     is_current = older | shows_harm() | ~(_URL.str.contains(_COMMON_PATH) | another_site)

@@ -146,7 +146,7 @@ class ProfileRevision:
         return {"own_hosts": hosts, "sites": sites if mixes else old.sites}
 
     def _named(self, sites: tuple[str, ...]) -> tuple[str, ...]:
-        """The sites with or without www as before, until enough visits in a row have preferred the other."""
+        """The names under which to keep these sites. One gains or loses `www.` only after many visits."""
         before = {twin: site for site in self._old.sites for twin in with_twins({site})}
         as_before = tuple(dict.fromkeys(before.get(site, site) for site in sites))
         evidence = None if as_before == sites else self._visits
@@ -183,7 +183,10 @@ class ProfileRevision:
         return tuple(dict.fromkeys([*added, *(shape for shape in old if shape not in common)]))[:MOST_SHAPES]
 
     def _overruled(self, decision: str, evidence: float | None = None, needed: float = 0) -> bool:
-        """Add evidence against a decision, and say whether it is now enough. With None, it needs none."""
+        """Add evidence against a decision, and say whether it is now enough to change it.
+
+        Without `evidence`, what was gathered against the decision is dropped, and the answer is yes.
+        """
         doubt = self.doubts.pop(decision, 0.0)
         if evidence is None or doubt + evidence >= needed:
             return True

@@ -69,7 +69,7 @@ class Overlaps:
         return range(bisect_left(self._times, low, start), bisect_right(self._times, high))
 
     def _could_be_chance(self, file: int, shared: pl.DataFrame) -> bool:
-        """A client that repeats itself within a second does so on both sides of a rotation."""
+        """Whether the shared lines may be no overlap, but a client repeating itself across a rotation."""
         is_copy = self._firsts[file] in self._firsts[bisect_left(self._times, self._times[file]) : file]
         return not is_copy and shared["time"].n_unique() == 1 and shared.n_unique(["client", "url"]) < 3
 

@@ -154,7 +154,7 @@ def missing_fields(file: str, names: list[str], chosen: Mapping[str, str]) -> No
 
 
 class FieldMap:
-    """`chosen` maps roles to the fields that the user named for them."""
+    """Which field of a log plays each role, such as URL or time. `chosen` are those that the user named."""
 
     def __init__(self, examples: Examples, chosen: Mapping[str, str]) -> None:
         examples = {name: [x for x in values if x not in ("", "-")] for name, values in examples.items()}
