@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from forefetch.errors import UsageError
+from forefetch.traffic.clock import timeline_of
 from forefetch.traffic.encoding.keys import stable_key
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.outcomes import SUCCESS, outcome_of_get
@@ -227,6 +228,7 @@ def seen(item, time, outcome, visitor):
 
 @settings(max_examples=15)
 @given(_STORY)
+@example([*[("/a", 200, 1, 60)] * 5, ("/a", 302, 1, 20 * DAY), ("/a", 200, 2, 60)])
 def test_the_replay_and_the_online_filter_agree_with_the_judge_of_each_past(story):
     times = np.cumsum([gap for *_, gap in story]).tolist()
     hits = [
@@ -241,19 +243,21 @@ def test_the_replay_and_the_online_filter_agree_with_the_judge_of_each_past(stor
         0,
     )
     online.grow(len(urls))
-    for request in hits:
+    dates = np.array([request["time"] for request in hits])
+    timeline = timeline_of(dates[[request["status"] == 200 for request in hits]])  # it may close a gap
+    for request, time in zip(hits, timeline.times(dates), strict=True):
         if request["url"] in urls:
             visitor = stable_key(f"{request['client']}\n{request['agent']}")
             outcome = outcome_of_get([request["status"]])[0]
-            online.record(seen(urls.index(request["url"]), request["time"], outcome, visitor))
+            online.record(seen(urls.index(request["url"]), time, outcome, visitor))
         if request["status"] == 200:
             so_far = traffic.rows(0, row + 1)
-            so_far = replace(so_far, others=so_far.others.filter(pl.col("time") < request["time"]))
+            so_far = replace(so_far, others=so_far.others.filter(pl.col("time") < time))
             facts = UrlFacts.count(so_far)
             safe = set(facts.frame["url"].filter(Judge(facts).known("cache").is_null()))
             expected = [url in safe for url in urls]
             assert past.allows([row], [items])[0].tolist() == expected
-            assert online.allows(items, request["time"]).tolist() == expected
+            assert online.allows(items, time).tolist() == expected
             row += 1
 
 

@@ -52,7 +52,8 @@ class Timeline:
     def times(self, dates: Times) -> Times:
         """The times of sorted dates, which may also be those of errors and of bots."""
         part = np.searchsorted(self.starts, dates, side="right")
-        ends = np.append(self.starts - self.lags[1:], np.inf)
+        # A closed gap lasts a second. What was dated within it stays before the request that ends it.
+        ends = np.append(self.starts - self.lags[1:] - 0.5, np.inf)
         times: Times = np.minimum(dates - self.lags[part], ends[part])
         if not self.last:
             return times
