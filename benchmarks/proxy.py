@@ -115,7 +115,7 @@ def _own_run(proxy: Any, workload: str, folder: Path, seconds: int) -> Run:
 
 
 def _wait_until_idle(pid: int) -> None:
-    """A run's backlog may start a training, which counts no request meanwhile and is not the next run's."""
+    """Wait out any training that a run has started, so that it does not slow the next, short run."""
 
     def ticks() -> int:
         states = (

@@ -5,6 +5,7 @@ import signal
 import threading
 from dataclasses import replace
 
+import polars as pl
 import pytest
 
 import forefetch
@@ -206,6 +207,92 @@ def test_the_limit_on_urls_holds_while_the_file_cannot_be_saved(model, tmp_path,
     model.unlink()
     assert learner.save()
     assert set(successes(forefetch.load(model)).values()) == {20}
+
+
+def visits(start, count, urls, **fields):
+    rows = [
+        (1e9 + start + 10 * n + step, f"10.{start % 251}.0.{n}", url)
+        for n in range(count)
+        for step, url in enumerate(urls)
+    ]
+    return batch_of(rows, **fields)
+
+
+def fetchable(learner, *urls):
+    known = learner.pipeline.urls
+    allowed = known.judge.allows(known.intern(pl.Series(urls)), 1e9 + 5000)
+    return [url for url, passes in zip(urls, allowed, strict=True) if passes]
+
+
+@pytest.mark.parametrize("saves_between", [False, True])
+@pytest.mark.parametrize("answer", [{"method": "POST"}, {"status": 403}])
+def test_what_members_showed_of_a_url_counts_once_a_stranger_names_it(model, answer, saves_between):
+    learner = started(model)
+    learner.observe(visits(0, 40, ["/", "/a"]))
+    learner.observe(visits(500, 60, ["/poll/yes"], personal=True, **answer))
+    if saves_between:
+        assert learner.save()
+        assert "/poll/yes" not in forefetch.load(model).facts.frame["url"]
+    learner.observe(visits(1200, 12, ["/", "/poll/yes"]))
+    assert fetchable(learner, "/a", "/poll/yes") == ["/a"]
+    assert learner.save()
+    assert fetchable(learner, "/a", "/poll/yes") == ["/a"]
+    stored = forefetch.load(model).facts.frame.filter(url="/poll/yes")
+    assert (stored["writes"] + stored["refusals"]).item() == pytest.approx(60, abs=0.1)
+
+
+@pytest.mark.parametrize("answer", [{"method": "POST"}, {"status": 403}])
+def test_a_flood_does_not_clear_a_url_that_has_only_been_refused_or_written_to(model, answer):
+    learner = started(model, max_urls=100, keep_bots=True)
+    learner.observe(visits(0, 40, ["/", "/a"]))
+    learner.observe(visits(400, 30, ["/x"], **answer))
+    for wave in range(3):
+        learner.observe(visits(700 + 200 * wave, 6, [f"/new/{wave}/{n}" for n in range(100)]))
+        assert learner.save()
+    assert "/x" in forefetch.load(model).facts.frame["url"]
+    learner.observe(visits(3000, 6, ["/", "/x"]))
+    assert fetchable(learner, "/a", "/x") == ["/a"]
+
+
+def test_a_failed_training_forgets_no_refusal(model, monkeypatch):
+    monkeypatch.setattr(batches, "_PACKED_REQUESTS", 1)
+    learner = started(model)
+    learner.observe(visits(0, 40, ["/a", "/b"]))
+    assert learner.save()
+    learner.observe(visits(500, 100, ["/b"], status=403))
+    for wave in range(2 * batches._LATEST_PARTS):
+        learner.observe(visits(1600 + 50 * wave, 2, ["/a"]))
+    monkeypatch.setattr(learning, "count_logs", write_to_a_full_disk)
+    with pytest.raises(forefetch.ForefetchError, match="No space"):
+        learner.save()
+    assert fetchable(learner, "/a", "/b") == ["/a"]
+
+
+def test_a_damaged_file_forgets_no_refusal(model):
+    learner = started(model, max_urls=50, keep_bots=True)
+    learner.observe(visits(0, 100, ["/b"], status=403))
+    assert learner.save()
+    model.write_bytes(b"half a copy")
+    learner.observe(visits(2000, 10, ["/a", "/b"]))
+    learner.observe(visits(2200, 1, [f"/new/{n}" for n in range(60)]))
+    with pytest.raises(forefetch.ForefetchError, match="damaged"):
+        learner.save()
+    assert learner.renew()
+    assert fetchable(learner, "/a", "/b") == ["/a"]
+
+
+def test_long_urls_do_not_raise_the_limit(model):
+    learner = started(model, max_urls=100, keep_bots=True)
+    for wave in range(4):
+        learner.observe(visits(200 * wave, 1, [f"/{wave}/{n}/" + "word-" * 380 for n in range(40)]))
+        assert learner.save()
+        assert 50 < learner.pipeline.urls.size <= 100
+
+
+def test_empty_batches_are_not_kept():
+    kept = batches.KeptRequests()
+    kept.add(batch_of([]), 0)
+    assert not kept._loose
 
 
 def write_to_a_full_disk(*arguments, **options):

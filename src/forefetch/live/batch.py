@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from forefetch.logs.table import SCHEMA
+from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.urls import plain_host
 
 Text = str | bytes | None
@@ -97,7 +98,7 @@ def _decoded(value: Text) -> str:
 
 
 class KeptRequests:
-    """Requests that wait for training. They hold addresses, so they stay in memory, compressed.
+    """Requests that wait for training. They hold addresses, so they wait in memory, compressed.
 
     If they keep waiting, the oldest are dropped.
     """
@@ -108,12 +109,14 @@ class KeptRequests:
         self._packed: deque[bytes] = deque()
         self.people = 0
         """How many of the requests are people's own."""
+        self.facts: list[UrlFacts] = []
+        """Evidence from requests that could not be kept, against URLs that may be named now."""
 
     def size(self) -> int:
         return sum(map(len, self._packed))
 
     def add(self, batch: RequestBatch, people: int) -> None:
-        self._loose.append(batch)
+        self._loose += [batch] if batch.time else []
         self._loose_requests += len(batch.time)
         self.people += people
         if self._loose_requests >= _PACKED_REQUESTS:

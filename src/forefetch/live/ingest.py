@@ -46,7 +46,7 @@ class Ingest:
         if self._visitors.is_full():
             self._forget(self._visitors.release_some())
         rows, urls = self._encoder.encode(batch), self._urls.state
-        urls["storable"][rows["item"][~rows["personal"]]] = True
+        self._urls.note_strangers(rows["item"][~rows["personal"]])
         self.unstorable = np.array(batch.personal, np.bool_)
         self.unstorable[rows["row"]] = ~urls["storable"][rows["item"]]
         self._visitors.state["served"][rows["slot"][rows["outcome"] == SUCCESS]] = True

@@ -1,8 +1,9 @@
 """Learning from live traffic for as long as it runs: a pipeline predicts, and training renews its model."""
 
 import gc
+import math
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 
 import polars as pl
@@ -16,7 +17,7 @@ from forefetch.predict.history import FROM_PROXY
 from forefetch.predict.model import Model
 from forefetch.traffic.clock import DAY
 from forefetch.traffic.dataset import Traffic
-from forefetch.traffic.facts import shows_harm
+from forefetch.traffic.facts import UrlFacts, shows_harm
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.sites import with_twins
 from forefetch.training.engine import LocalEngine, no_progress
@@ -26,7 +27,8 @@ from forefetch.training.settings import TrainSettings, return_freed_memory
 from forefetch.units import seconds
 
 _TRAINING_MEMORY = "425MB"  # training reckons 400 MB of it for libraries, which are loaded already
-# A model that is not saved is trained daily, or after so many seconds and requests if those double its own.
+# A model that is not saved is trained daily. A young one is trained sooner: once it has waited this long,
+# and there are more new requests than it holds.
 _YOUNG_SECONDS, _LEAST_REQUESTS = 600, 1000
 
 
@@ -49,7 +51,7 @@ class LiveLearner:
         self._model_requests = self._model.facts.frame["successes"].sum()
         self._first = self._last = 0.0  # the dates of the pipeline's requests
         self._kept_before = self._kept.size()
-        if self._saves:  # the file holds the rest; should it go, the deny list must not
+        if self._saves:  # the file holds the rest; the deny list is kept in case the file is deleted
             self._model = Model().denying(self._model.deny)
         return_freed_memory()
 
@@ -57,6 +59,8 @@ class LiveLearner:
         """As `LivePipeline.observe`."""
         judged = self.pipeline.observe(batch, failed)
         self._kept.add(self.pipeline.storable(batch), judged.people)
+        self._kept.facts += self.pipeline.urls.released
+        self.pipeline.urls.released.clear()
         if judged.people:
             self._first, self._last = self._first or batch.time[0], batch.time[-1]
         return judged
@@ -90,23 +94,30 @@ class LiveLearner:
 
     def renew(self) -> bool:
         """Switch to a replaced file, or train in memory if that is due; say whether it did either."""
+        has_model = True
         if self._file and self._file.has_news():
             self._model = self._file.load()
             self._kept = self._kept if self._saves else KeptRequests()
         elif self._file and self._saves:
-            if not self.pipeline.is_full():  # and it could not be saved
+            if not self.pipeline.is_full():  # a save empties it, so it is full only if that has failed
                 return False
-            with suppress(ForefetchError):
+            try:
                 self._model = self._file.load()
+            except ForefetchError:
+                has_model = False
         else:
             wait = _YOUNG_SECONDS if self._kept.people > max(self._model_requests, _LEAST_REQUESTS) else DAY
             if self._last - self._first < wait and not self.is_save_due():
                 return False
-        self._train(None)
+        self._train(None, has_model)
         return True
 
-    def _train(self, out: WatchedModel | None) -> None:
-        """Add the kept requests to the model, write it to `out` if that is given, and start from it."""
+    def _train(self, out: WatchedModel | None, has_model: bool = True) -> None:
+        """Add the kept requests to the model, write it to `out` if that is given, and start from it.
+
+        Evidence that URLs are private or act is carried over wherever the new model may lack it.
+        """
+        kept_facts, harmful = self._kept.facts, self.pipeline.urls.harmful()
         profile, kept, is_trained = self.pipeline.profile, self._kept, False
         settled = None if self.pipeline.unsettled else profile
         del self.pipeline  # it need not fit in memory beside training
@@ -114,6 +125,8 @@ class LiveLearner:
         return_freed_memory()
         self._kept = kept if self._saves else KeptRequests()
         try:
+            if kept_facts:
+                self._model = replace(self._model, facts=UrlFacts.merge([self._model.facts, *kept_facts]))
             for requests in kept.tables():
                 self._model, sample = _counted(self._model, requests, self._settings, profile)
                 self._model = finished(self._model, sample)  # apart, so that the earlier model is freed first
@@ -126,8 +139,10 @@ class LiveLearner:
             self.begin()
             if self.pipeline.profile == settled:
                 self.pipeline.unsettled = None
-            for batch in () if is_trained else kept.latest():  # they may show a URL to be unsafe
+            for batch in () if is_trained else kept.latest():
                 self.pipeline.catch_up(batch)
+            self.pipeline.urls.released.clear()  # the requests that were caught up on are kept already
+            self.pipeline.recall(harmful, only_unknown=is_trained and has_model)
 
 
 def _counted(
@@ -166,7 +181,7 @@ def _training_settings(model: Model, settings: LiveSettings) -> TrainSettings:
         memory=_TRAINING_MEMORY,
         keep_bots=settings.keep_bots,
         half_life=history.half_life or "off",
-        max_urls=max(settings.max_urls, urls.height),
+        max_urls=max(settings.max_urls, math.ceil(model.facts.room())),
         max_counts=max(COUNTS_PER_URL * cases, *map(len, tables)),
         max_age=max(seconds(settings.safety.max_age), max_age),
     )

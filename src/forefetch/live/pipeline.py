@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.habit_rules.predictor import HabitsPredictor
@@ -27,7 +28,7 @@ from forefetch.traffic.clock import DAY, Clock
 from forefetch.traffic.safety.settings import Purpose, SafetyRules
 from forefetch.traffic.visits import IDLE_SECONDS
 
-COUNTS_PER_URL = 10  # of sequences; and training keeps one case with variables for so many
+COUNTS_PER_URL = 10  # the limit on rows of counts, for each URL that the limit on URLs allows
 
 _GROWTH = 4 / 3  # a model that is at its limits may grow by this much before training prunes it
 _PROFILED_REQUESTS = 10_000
@@ -84,6 +85,7 @@ class LivePipeline:
         self.unsettled: Model | None = model  # while its profile may still change, it is kept to start again
         self._first_requests: list[RequestBatch] = []
         self._sampled = self._next_look = 0
+        self._recalled: tuple[pl.DataFrame, bool] | None = None
         self.profile = live_profile(model, _NO_REQUESTS.table(), settings.site, bool(settings.safety.hosts))
         self._start(model)
         self._predict(_NO_REQUESTS, settings.width)  # loads the compiled code before a visitor waits for it
@@ -108,6 +110,8 @@ class LivePipeline:
                 self._predictor, model.variables, urls, fetched=True, results=settings.case_results
             )
         self._room = max(settings.max_urls, self.urls.size * _GROWTH)
+        if self._recalled:
+            self.recall(*self._recalled)
         self._max_counts = max(COUNTS_PER_URL * settings.max_urls, len(counts.table) * 5 // 4)
 
     def observe(self, batch: RequestBatch, failed: Sequence[int] = ()) -> JudgedForecast:
@@ -132,11 +136,17 @@ class LivePipeline:
         return JudgedForecast(events, forecast, rows, renumbered, links, people)
 
     def catch_up(self, batch: RequestBatch) -> None:
-        """Learn from requests that were answered before this pipeline began, and make room beyond them."""
+        """Learn from requests that were answered before this pipeline began. They do not make it full."""
         if self.unsettled:
             self._revise_profile(self.unsettled, batch)
         self._predict(batch, 0)
         self._room = max(self._room, self.urls.size * _GROWTH)
+
+    def recall(self, harmful: pl.DataFrame, only_unknown: bool) -> None:
+        """Take over an earlier pipeline's evidence against URLs, as `LiveUrls.recall` does."""
+        before, self._recalled = self.urls.size, (harmful, only_unknown)
+        self.urls.recall(harmful, only_unknown)
+        self._room += self.urls.size - before
 
     def storable(self, batch: RequestBatch) -> RequestBatch:
         """The batch just observed, without personal requests for URLs that no stranger has named."""

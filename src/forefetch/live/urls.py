@@ -16,13 +16,15 @@ from forefetch.traffic.access import is_open_to_all
 from forefetch.traffic.encoding.dictionary import Ids, Mask
 from forefetch.traffic.encoding.keys import stable_keys
 from forefetch.traffic.encoding.url_index import kinds_of
-from forefetch.traffic.facts import UrlFacts
+from forefetch.traffic.facts import UrlFacts, requests, room_for, shows_harm
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.safety.online import OnlineSafetyFilter
 from forefetch.traffic.safety.settings import Purpose, SafetyRules
 from forefetch.traffic.urls import host_of
 
 RECHECK_SECONDS = 2  # how long a cache goes by a link
+
+_HARMFUL_SHARE = 0.25  # of the limit on URLs, for those that are carried into the next pipeline
 
 _URL = np.dtype(
     [
@@ -41,7 +43,6 @@ _URL = np.dtype(
     ],
     align=True,
 )
-_BYTES_PER_URL = 200  # a longer URL takes the room of several
 
 
 class LiveUrls:
@@ -55,6 +56,8 @@ class LiveUrls:
         self.traits, self.state = np.zeros(0, TRAITS), np.zeros(0, _URL)
         self.size = 0.0
         """The number of URLs, with a long one counted as several."""
+        self.released: list[UrlFacts] = []
+        """What was known against URLs when a stranger first named them. No kept request shows it."""
         # As Python's strings in a dict, the names would take four times the memory.
         self._text, self._starts = bytearray(), array("q", [0])
         self._items = RuleMemo(np.dtype([("item", "i4")]), self._add, sys.maxsize)
@@ -87,6 +90,25 @@ class LiveUrls:
         items = self.intern(urls)
         self.state["made_up"][items] = True
         return items
+
+    def note_strangers(self, items: Ids) -> None:
+        """Strangers have asked for these items, so a model may name them."""
+        new = np.unique(items[~self.state["storable"][items]]).astype(np.int64)
+        self.state["storable"][new] = True
+        if len(suspects := self.judge.suspects(new)):
+            self.released.append(self.judge.facts_of(suspects))
+
+    def harmful(self) -> pl.DataFrame:
+        """The facts of the most requested URLs that are private or act, by their responses."""
+        frame = self.judge.facts_of(self.judge.suspects(np.arange(len(self)))).frame.filter(shows_harm())
+        frame = frame.sort(requests(), descending=True, maintain_order=True)
+        return frame.filter(room_for(frame["url"]).cum_sum() <= self.limit * _HARMFUL_SHARE)
+
+    def recall(self, harmful: pl.DataFrame, only_unknown: bool) -> None:
+        """Take over what an earlier pipeline found `harmful`; if asked, only of URLs that the model lacks."""
+        items = self.intern(harmful["url"])
+        taken = ~(self.state["storable"][items] & only_unknown)
+        self.judge.restore(items[taken], harmful.filter(taken))
 
     def are_pages(self, items: Ids) -> Mask:
         """False for item -1."""
@@ -130,7 +152,7 @@ class LiveUrls:
         lengths = urls.str.len_bytes().to_numpy()
         self._starts.extend((len(self._text) + lengths.cumsum(dtype=np.int64)).tolist())
         self._text += urls.str.join().item().encode()
-        self.size += float(np.maximum(lengths / _BYTES_PER_URL, 1).sum())
+        self.size += float(room_for(urls).sum())
         self.traits, self.state = grown(self.traits, len(self)), grown(self.state, len(self))
         self.judge.grow(len(self))
         types = pl.DataFrame({"html": [None, True], "embedded": False})

@@ -33,6 +33,8 @@ _PLAIN_PATH = r"^[^?;@(]*$"  # no room for a session id or an e-mail address
 _MOST_POOLED = 20_000
 _LEAST_EVIDENCE, _LEAST_URLS = 1e-6, 0.01
 _NEARLY_ALL = 0.9
+_LEAST_HARMFUL_REQUESTS = 3  # for a URL that was never served; scanners try many once
+_BYTES_PER_URL = 200
 _SAMPLE_URLS = 30_000  # enough to tell the slots of the URLs that are pruned
 
 
@@ -133,23 +135,28 @@ class UrlFacts:
     def pruned(self, max_rows: int) -> Self:
         """The URLs with most successes; among equals, the latest. The rest still count for their routes.
 
-        A quarter of the room is held for pages that were served but show harm: forgotten, they could come
-        back as public ones.
+        `max_rows` bounds their `room_for`. A quarter of it is held for URLs that show harm: forgotten, they
+        could come back as safe ones.
         """
         crawls = self.crawls
         if crawls.height > max_rows:
             crawls = crawls.top_k(max_rows, by=[pl.max_horizontal(_CRAWL_TIMES), "key"]).sort("key")
-        if self.frame.height <= max_rows:
+        if self.room() <= max_rows:
             return replace(self, crawls=crawls)
         order = ["successes", "last_seen", "requests", "key"]
-        ranks = self.frame.select(
-            *order[:2], requests(), "key", harm=shows_harm() & (pl.col("successes") > 0)
-        )
-        held = ranks.filter("harm").top_k(max_rows // 4, by=order)["key"]
-        best = ranks.top_k(max_rows, by=[pl.col("key").is_in(held.implode()), *order])["key"]
+        is_telling = (pl.col("successes") > 0) | (requests() >= _LEAST_HARMFUL_REQUESTS)
+        room = room_for(self.frame["url"])
+        ranks = self.frame.select(*order[:2], requests(), "key", room=room, harm=shows_harm() & is_telling)
+        ranks, taken = ranks.sort(order, descending=True), pl.col("room").cum_sum()
+        held = pl.col("harm") & ((pl.col("room") * pl.col("harm")).cum_sum() <= max_rows // 4)
+        best = ranks.sort(~held, maintain_order=True).filter(taken <= max_rows)["key"]
         is_kept = self.frame["key"].is_in(best.implode())
         tail = _by_route(self.frame.filter(~is_kept & tells_of_route()), self.tail)
         return replace(self, frame=self.frame.filter(is_kept), tail=tail, crawls=crawls)
+
+    def room(self) -> float:
+        """How much of a limit on URLs these take."""
+        return float(room_for(self.frame["url"]).sum())
 
     def rows_of(self, urls: pl.Series) -> NDArray[np.int64]:
         """The row of `frame` that has each URL, or -1."""
@@ -169,6 +176,11 @@ class UrlFacts:
     def end(self) -> float:
         """The time of the latest success, in seconds since 1970."""
         return float(self.frame["last_seen"].to_numpy().max(initial=0))
+
+
+def room_for(urls: pl.Series) -> pl.Series:
+    """What each URL counts for against a limit on URLs: 1, or more if it is very long."""
+    return (urls.str.len_bytes() / _BYTES_PER_URL).clip(1.0)
 
 
 def requests() -> pl.Expr:

@@ -123,7 +123,7 @@ def pruned(model: Model, settings: TrainSettings) -> Model:
     model = replace(model, clicks=model.clicks.pruned(limit), habits=model.habits.pruned(limit))
     model = replace(model, variables=model.variables.pruned(settings.variable_limit))
     model = replace(model, trends=model.trends.pruned(limit))
-    if model.facts.frame.height <= settings.url_limit:
+    if model.facts.room() <= settings.url_limit:
         return model
     facts = model.facts.pruned(settings.url_limit)
     return keeping(replace(model, facts=facts), facts.frame["key"])

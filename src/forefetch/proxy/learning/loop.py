@@ -137,6 +137,8 @@ class Learning:
                 await self._rest(monotonic() - began, thread_time() - served)
         except ForefetchError as error:
             _log.warning("%s", error)
+            with suppress(ForefetchError):  # the file may have been replaced, and withdraw some rules
+                await self._publish_rules()
         return has_trained
 
     async def _learn_some(self) -> None:

@@ -87,12 +87,25 @@ class OnlineSafetyFilter:
 
     def facts(self) -> UrlFacts:
         """The evidence so far, of the items that have been requested."""
-        urls = self._urls_of(np.arange(self._items)).alias("url")
-        new_pages = urls[len(self._stored_pages) :].to_frame().select(is_page(pl.col("url"))).to_series()
-        named = urls.to_frame().with_columns(
-            key=stable_keys(urls), is_page=pl.concat([self._stored_pages, new_pages])
-        )
-        return replace(UrlFacts.of(named, self._records[: len(urls)]), tail=self._tail)
+        return replace(self.facts_of(np.arange(self._items)), tail=self._tail)
+
+    def facts_of(self, items: NDArray[np.int64]) -> UrlFacts:
+        """The same of some items, given in ascending order."""
+        urls = self._urls_of(items).alias("url")
+        stored = self._stored_pages.gather(items[items < len(self._stored_pages)])
+        new_pages = urls[len(stored) :].to_frame().select(is_page(pl.col("url"))).to_series()
+        named = urls.to_frame().with_columns(key=stable_keys(urls), is_page=pl.concat([stored, new_pages]))
+        return UrlFacts.of(named, self._records[items])
+
+    def suspects(self, items: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Those of the items whose records could show that they are private, or that they act."""
+        columns = (self._records[name][items] for name in ("refusals", "writes", "signed_in"))
+        missed = self._records["last_missing"][items] * self._records["successes"][items]
+        return items.compress(sum(columns, missed) > 0)
+
+    def restore(self, items: NDArray[np.int32], frame: pl.DataFrame) -> None:
+        """Replace the items' records with these rows of `UrlFacts.frame`."""
+        self._records[items] = records_of(frame)
 
     def _watched_time(self, now: float) -> float:
         """The time from the model's end to the first live request, which nobody watched, ages nothing."""
