@@ -254,18 +254,24 @@ def test_a_flood_does_not_clear_a_url_that_has_only_been_refused_or_written_to(m
     assert fetchable(learner, "/a", "/x") == ["/a"]
 
 
-def test_a_failed_training_forgets_no_refusal(model, monkeypatch):
+@pytest.mark.parametrize("known", [["/a", "/b"], ["/a"]])
+def test_a_failed_training_neither_forgets_nor_repeats_a_refusal(model, monkeypatch, known):
     monkeypatch.setattr(batches, "_PACKED_REQUESTS", 1)
     learner = started(model)
-    learner.observe(visits(0, 40, ["/a", "/b"]))
+    learner.observe(visits(0, 40, known))
     assert learner.save()
     learner.observe(visits(500, 100, ["/b"], status=403))
     for wave in range(2 * batches._LATEST_PARTS):
         learner.observe(visits(1600 + 50 * wave, 2, ["/a"]))
-    monkeypatch.setattr(learning, "count_logs", write_to_a_full_disk)
-    with pytest.raises(forefetch.ForefetchError, match="No space"):
-        learner.save()
-    assert fetchable(learner, "/a", "/b") == ["/a"]
+    for attempt in range(2):
+        with monkeypatch.context() as patch, pytest.raises(forefetch.ForefetchError, match="No space"):
+            patch.setattr(learning, "count_logs", write_to_a_full_disk)
+            learner.save()
+        assert fetchable(learner, "/a", "/b") == ["/a"]
+        learner.observe(visits(2100 + 50 * attempt, 1, ["/b"]))
+    assert learner.save()
+    refusals = forefetch.load(model).facts.frame.filter(url="/b")["refusals"]
+    assert refusals.item() == pytest.approx(100, abs=0.5)
 
 
 def test_a_damaged_file_forgets_no_refusal(model):
@@ -287,6 +293,28 @@ def test_long_urls_do_not_raise_the_limit(model):
         learner.observe(visits(200 * wave, 1, [f"/{wave}/{n}/" + "word-" * 380 for n in range(40)]))
         assert learner.save()
         assert 50 < learner.pipeline.urls.size <= 100
+
+
+def test_what_members_showed_does_not_raise_the_limit(model):
+    learner = started(model, max_urls=100, keep_bots=True)
+    for wave in range(3):
+        urls = [f"/poll/{wave}/{n}" for n in range(60)]
+        learner.observe(visits(400 * wave, 1, urls, personal=True, method="POST"))
+        learner.observe(visits(400 * wave + 100, 2, urls))
+        assert learner.save()
+    assert forefetch.load(model).facts.frame.height == 100
+
+
+@pytest.mark.parametrize("url", ["/reset?token=9f8a7b6c5d4e3f2a1b0c9d8e7f6a5b4c", "/pruned"])
+def test_evidence_against_a_url_that_no_model_names_counts_once(model, url):
+    learner = started(model, max_urls=40 if url == "/pruned" else 1000, keep_bots=True)
+    for wave in range(3):
+        learner.observe(visits(400 * wave, 5, [f"/page/{n}" for n in range(50)]))
+        learner.observe(visits(400 * wave + 100, 2, [url], method="POST"))
+        assert learner.save()
+    facts = forefetch.load(model).facts
+    assert url not in facts.frame["url"]
+    assert facts.frame["writes"].sum() + facts.tail["writes"].sum() == pytest.approx(6, abs=0.1)
 
 
 def test_empty_batches_are_not_kept():

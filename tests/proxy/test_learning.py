@@ -10,6 +10,7 @@ from email.utils import formatdate
 import pytest
 
 import forefetch
+from forefetch.predict import archive
 from forefetch.sample.visits import write_log
 from forefetch.traffic.safety.settings import SafetyRules
 from tests.proxy.rig import BROWSER, FRESH, cache_status
@@ -238,3 +239,20 @@ def test_speculation_rules_are_those_that_export_writes(start, origin, trained, 
         assert json.loads(answer.body) == written[path.rpartition("/")[2]]
     origin.answers(FRESH | {"Content-Type": "image/png"})
     assert proxy.get("/a.png").headers["Speculation-Rules"] is None
+
+
+def test_a_new_model_withdraws_rules_though_the_save_fails(start, trained, tmp_path, monkeypatch, caplog):
+    def write_to_a_full_disk(*arguments):
+        raise forefetch.ForefetchError("Cannot write: No space left on device.")
+
+    trained.save(tmp_path / "site.ff")
+    forefetch.Model().save(tmp_path / "empty.ff")
+    page = forefetch.export(trained, "nginx", tmp_path / "out").plan.rules["page"][0]
+    proxy = start(model=tmp_path / "site.ff", speculation_rules=True)
+    before = visit(proxy, [page])[0].headers["Speculation-Rules"]
+    settle(proxy)
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "write", write_to_a_full_disk)
+        (tmp_path / "empty.ff").replace(tmp_path / "site.ff")
+        wait_until(lambda: "No space" in caplog.text, "a failed save", timeout=240)
+        wait_until(lambda: proxy.get(page).headers["Speculation-Rules"] != before, "the rules to go")

@@ -18,6 +18,7 @@ Texts = Sequence[Text]
 MOST_KEPT_BYTES = 32_000_000  # a million requests or more
 
 _PACKED_REQUESTS, _PARTS_PER_TABLE, _LATEST_PARTS = 5000, 40, 4
+_MOST_FACTS = 100_000
 _NUMBERS = ("time", "status", "bytes", "personal", "duration")
 _PERSONAL_USER = "signed in"  # training takes what only named users get for private
 
@@ -109,7 +110,7 @@ class KeptRequests:
         self._packed: deque[bytes] = deque()
         self.people = 0
         """How many of the requests are people's own."""
-        self.facts: list[UrlFacts] = []
+        self.facts = UrlFacts.merge([]).frame
         """Evidence from requests that could not be kept, against URLs that may be named now."""
 
     def size(self) -> int:
@@ -121,6 +122,11 @@ class KeptRequests:
         self.people += people
         if self._loose_requests >= _PACKED_REQUESTS:
             self._pack()
+
+    def add_facts(self, facts: pl.DataFrame) -> None:
+        """A URL's first row stands, since a later one would repeat it and the requests kept meanwhile."""
+        unique = pl.concat([self.facts, facts]).unique("key", keep="first", maintain_order=True)
+        self.facts = unique.tail(_MOST_FACTS)
 
     def tables(self) -> Iterator[pl.DataFrame]:
         """All of them, oldest first, as request tables of bounded size."""

@@ -21,7 +21,7 @@ from forefetch.traffic.facts import UrlFacts, shows_harm
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.sites import with_twins
 from forefetch.training.engine import LocalEngine, no_progress
-from forefetch.training.finishing import finished
+from forefetch.training.finishing import finished, judged
 from forefetch.training.learning import count_logs
 from forefetch.training.settings import TrainSettings, return_freed_memory
 from forefetch.units import seconds
@@ -57,13 +57,13 @@ class LiveLearner:
 
     def observe(self, batch: RequestBatch, failed: Sequence[int] = ()) -> JudgedForecast:
         """As `LivePipeline.observe`."""
-        judged = self.pipeline.observe(batch, failed)
-        self._kept.add(self.pipeline.storable(batch), judged.people)
-        self._kept.facts += self.pipeline.urls.released
-        self.pipeline.urls.released.clear()
-        if judged.people:
+        forecast = self.pipeline.observe(batch, failed)
+        self._kept.add(self.pipeline.storable(batch), forecast.people)
+        while self.pipeline.urls.released:
+            self._kept.add_facts(self.pipeline.urls.released.pop(0))
+        if forecast.people:
             self._first, self._last = self._first or batch.time[0], batch.time[-1]
-        return judged
+        return forecast
 
     def is_save_due(self) -> bool:
         """Whether to save now, before the usual time: to keep up, or before switching to a new model."""
@@ -117,7 +117,7 @@ class LiveLearner:
 
         Evidence that URLs are private or act is carried over wherever the new model may lack it.
         """
-        kept_facts, harmful = self._kept.facts, self.pipeline.urls.harmful()
+        harmful = self.pipeline.urls.harmful()
         profile, kept, is_trained = self.pipeline.profile, self._kept, False
         settled = None if self.pipeline.unsettled else profile
         del self.pipeline  # it need not fit in memory beside training
@@ -125,12 +125,14 @@ class LiveLearner:
         return_freed_memory()
         self._kept = kept if self._saves else KeptRequests()
         try:
-            if kept_facts:
-                self._model = replace(self._model, facts=UrlFacts.merge([self._model.facts, *kept_facts]))
             for requests in kept.tables():
                 self._model, sample = _counted(self._model, requests, self._settings, profile)
                 self._model = finished(self._model, sample)  # apart, so that the earlier model is freed first
                 del requests, sample
+            # Only for URLs that training has kept. The others are recalled, and would count again each time.
+            late = UrlFacts(kept.facts).keeping(self._model.facts.frame["key"])
+            if late.frame.height:
+                self._model = judged(replace(self._model, facts=UrlFacts.merge([self._model.facts, late])))
             is_trained = True
             if out:
                 out.write(self._model)

@@ -56,7 +56,7 @@ class LiveUrls:
         self.traits, self.state = np.zeros(0, TRAITS), np.zeros(0, _URL)
         self.size = 0.0
         """The number of URLs, with a long one counted as several."""
-        self.released: list[UrlFacts] = []
+        self.released: list[pl.DataFrame] = []
         """What was known against URLs when a stranger first named them. No kept request shows it."""
         # As Python's strings in a dict, the names would take four times the memory.
         self._text, self._starts = bytearray(), array("q", [0])
@@ -96,11 +96,12 @@ class LiveUrls:
         new = np.unique(items[~self.state["storable"][items]]).astype(np.int64)
         self.state["storable"][new] = True
         if len(suspects := self.judge.suspects(new)):
-            self.released.append(self.judge.facts_of(suspects))
+            self.released.append(self.judge.facts_of(suspects).frame)
 
     def harmful(self) -> pl.DataFrame:
         """The facts of the most requested URLs that are private or act, by their responses."""
         frame = self.judge.facts_of(self.judge.suspects(np.arange(len(self)))).frame.filter(shows_harm())
+        frame = frame.with_columns(storable=self.state["storable"][self.intern(frame["url"])])
         frame = frame.sort(requests(), descending=True, maintain_order=True)
         return frame.filter(room_for(frame["url"]).cum_sum() <= self.limit * _HARMFUL_SHARE)
 
@@ -109,6 +110,8 @@ class LiveUrls:
         items = self.intern(harmful["url"])
         taken = ~(self.state["storable"][items] & only_unknown)
         self.judge.restore(items[taken], harmful.filter(taken))
+        if not only_unknown:  # the file or the kept requests hold this evidence, so it is not to be released
+            self.state["storable"][items] |= harmful["storable"].to_numpy()
 
     def are_pages(self, items: Ids) -> Mask:
         """False for item -1."""
