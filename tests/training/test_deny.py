@@ -33,8 +33,8 @@ def test_a_denied_url_stays_denied_through_every_command(tmp_path):
     assert status("train more.log --out model.ff --update --deny ^/b") == 0
     learner = started(tmp_path / "model.ff", safety=forefetch.SafetyRules(deny=["^/c"]))
     serve(learner, [text + AGENT for text in tours(PAGES, DAY + 3600)], tmp_path)
-    urls = learner._pipeline.urls
-    allowed = urls.judge.allows(urls.pool.find(PAGES), learned(learner._pipeline).facts.end)
+    urls = learner.pipeline.urls
+    allowed = urls.judge.allows(urls.pool.find(PAGES), learned(learner.pipeline).facts.end)
     assert allowed.tolist() == [True, False, False, False, True, True]
     learner.finish()
     assert exported("model.ff", tmp_path) == {"/", "/d.html", "/e.html"}

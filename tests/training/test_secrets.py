@@ -80,7 +80,7 @@ def test_nor_does_analyze(log, tmp_path):
 def test_nor_does_the_proxy(tmp_path):
     learner = started(path := tmp_path / "model.ff")
     serve(learner, visits(), tmp_path)
-    assert learner.finish()
+    assert learner.finish(0)
     assert successes(forefetch.load(path))["/a.html"] == 30
     assert leaks(path) == []
 
