@@ -1,5 +1,6 @@
 """Deny lists add up, and travel with the model."""
 
+import polars as pl
 import pytest
 
 import forefetch
@@ -34,9 +35,9 @@ def test_a_denied_url_stays_denied_through_every_command(tmp_path):
     learner = started(tmp_path / "model.ff", safety=forefetch.SafetyRules(deny=["^/c"]))
     serve(learner, [text + AGENT for text in tours(PAGES, DAY + 3600)], tmp_path)
     urls = learner.pipeline.urls
-    allowed = urls.judge.allows(urls.pool.find(PAGES), learned(learner.pipeline).facts.end)
+    allowed = urls.judge.allows(urls.intern(pl.Series(PAGES)), learned(learner.pipeline).facts.end)
     assert allowed.tolist() == [True, False, False, False, True, True]
-    learner.finish()
+    learner.finish(0)
     assert exported("model.ff", tmp_path) == {"/", "/d.html", "/e.html"}
     warmed = []
     forefetch.warm(
