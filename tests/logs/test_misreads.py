@@ -25,19 +25,29 @@ CHROME = (
 TIMED = {"duration": 0.25}
 HEADERS = {"agent": CHROME, "referrer": "https://www.example.com/men%C3%BC"}
 PAGE_1 = {"client": "192.0.2.1", "url": "/page1", "time": datetime(2027, 1, 2, 5, 0, 1, tzinfo=UTC)}
+P_1 = {"client": "203.0.113.7", "method": "GET", "url": "/p/1?a=1", "status": 200}
+SHOP = P_1 | {"bytes": 512, "duration": 0.025, "referrer": "https://shop.example/"}
+SHOP |= {"agent": CHROME.replace("X11; Linux x86_64", "Windows NT 10.0; Win64; x64")}
 CASES = {
     "akamai.json": (1, CAFE | TIMED | HEADERS),
     "alb.log": (2, CAFE | TIMED),
     "azure-appgw-v1.json": (1, CAFE | TIMED | {"agent": CHROME}),
     "cloudflare-subrequests.json": (1, CAFE | TIMED | HEADERS),
     "cloudfront-no-header.log": (3, PAGE_1 | {"host": "example.com", "duration": 0.113}),
+    "cloudfront-realtime.log": (
+        5,
+        SHOP | {"host": "shop.example", "cache_status": "Hit", "content_type": "text/html"},
+    ),
     "cloudfront-v2-few-fields.json": (1, CAFE | TIMED | HEADERS),
     "cloudfront-v2.parquet": (1, CAFE | TIMED | HEADERS | {"content_type": "text/html; charset=utf-8"}),
     "envoy-in-kubernetes.log": (3, {"client": "192.0.2.1", "bytes": 90_000_000, "duration": 0.05}),
+    "gcp-lb.jsonl": (5, SHOP | {"host": "shop.example", "cache_status": "HIT"}),
     "heroku.log": (1, CAFE | TIMED),
     "hex-escapes.log": (3, {"url": "/find?q=%22tea%22&p=a%5Cb"}),
     "iis-date-in-header.log": (3, PAGE_1),
     "iis-double-space.log": (2, {"client": "192.0.2.1"}),
+    "ingress-nginx-old.log": (5, SHOP),
+    "method-in-request.jsonl": (5, P_1),
     "netlify.json": (1, CAFE | TIMED | HEADERS),
     "nginx-proxy-manager.log": (3, PAGE_1 | {"bytes": 2070}),
     "peer-then-forwarded.log": (3, {"client": "192.0.2.1"}),
@@ -59,7 +69,58 @@ def test_cases_give_their_right_values_with_no_warning(name, caplog):
     assert not caplog.records
 
 
+@pytest.mark.parametrize(
+    ("method", "target"), [("request", "url"), ("req", "path"), ("action", "request"), ("type", "uri")]
+)
+@pytest.mark.parametrize("spell", [str.upper, str.lower])
+def test_a_method_is_found_in_a_field_of_any_name(tmp_path, method, target, spell):
+    methods = ["GET", "POST", "DELETE", "GET", "HEAD"]
+    table, _ = read_text(tmp_path, records(*({method: spell(one), target: "/p/1"} for one in methods)))
+    assert table.select("method", "url").rows() == [(one, "/p/1") for one in methods]
+
+
+def test_cache_flags_become_statuses(tmp_path):
+    flags = [{"cacheLookup": True} | more for more in ({}, {"cacheHit": True})]
+    flags += [flags[1] | {"cacheValidatedWithOriginServer": True}, {}]
+    google = records(*({"httpRequest": {"requestUrl": "https://shop.example/"} | one} for one in flags))
+    assert read_text(tmp_path, google)[0]["cache_status"].to_list() == ["MISS", "HIT", "REVALIDATED", None]
+    plain = records(*({"url": "/", "cache_hit": one} for one in (True, False)))
+    assert read_text(tmp_path, plain)[0]["cache_status"].to_list() == ["HIT", "MISS"]
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [[0, 1, 3, 5, 8], [0, 1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 20], [0, 1, 3, 4, 5, 8, 11, 14, 17, 18, 19]],
+)
+def test_a_real_time_log_of_cloudfront_with_any_choice_of_fields(tmp_path, chosen):
+    places = {"client": 1, "status": 3, "bytes": 4, "host": 7, "duration": 13, "agent": 16, "referrer": 17}
+    path = public_file("cases/cloudfront-realtime.log")
+    rows = [line.split("\t") for line in path.read_text().splitlines()]
+    table, _ = read_text(tmp_path, "".join("\t".join(row[at] for at in chosen) + "\n" for row in rows))
+    kept = ["time", "method", "url", *(name for name, at in places.items() if at in chosen)]
+    assert table.select(kept).equals(read(path).select(kept))
+    assert not any(table[name].count() for name in places if name not in kept)
+
+
+@pytest.mark.parametrize(
+    ("start", "more"),
+    [
+        ("192.0.2.7 - [192.0.2.7] - -", {}),
+        ("[192.0.2.7] - -", {}),
+        ("192.0.2.7 - [198.51.100.1] - ann", {"user": "ann", "forwarded_for": "198.51.100.1"}),
+        ("192.0.2.7 51234 TLSv1.3 www.example.com - -", {"host": "www.example.com"}),
+    ],
+)
+def test_a_combined_line_with_further_fields_before_the_time(tmp_path, start, more):
+    line = f'{start} [15/Mar/2026:10:20:30 +0000] "GET /a HTTP/1.1" 200 5 "-" "{CHROME}"\n'
+    row = filled(read_text(tmp_path, line * 3)[0])
+    assert row.items() >= ({"client": "192.0.2.7", "url": "/a", "agent": CHROME} | more).items()
+    assert row.get("user") == more.get("user")
+
+
 def test_the_later_lines_of_the_cases():
+    methods = read(public_file("cases/method-in-request.jsonl"))["method"]
+    assert methods.to_list() == ["GET", "POST", "DELETE", "GET", "HEAD"]
     assert read(public_file("cases/alb.log"))["client"][1] == "2001:db8::7"
     assert read(public_file("cases/iis-double-space.log"))["client"][1] == "192.0.2.2"
     forwarded = read(public_file("cases/peer-then-forwarded.log")).select("client", "forwarded_for").rows()

@@ -6,6 +6,7 @@ from forefetch.logs.dialects.caddy import CADDY
 from forefetch.logs.dialects.cloudflare import CLOUDFLARE
 from forefetch.logs.dialects.cloudfront import CLOUDFRONT
 from forefetch.logs.dialects.fastly import FASTLY, FASTLY_TO_DATADOG
+from forefetch.logs.dialects.google_cloud import GOOGLE_CLOUD
 from forefetch.logs.dialects.heroku import HEROKU
 from forefetch.logs.dialects.netlify import NETLIFY
 from forefetch.logs.dialects.proxies import ENVOY, TRAEFIK
@@ -22,6 +23,7 @@ DIALECTS = [
     FASTLY_TO_DATADOG,
     AKAMAI,
     AZURE,
+    GOOGLE_CLOUD,
     HEROKU,
     CADDY,
 ]

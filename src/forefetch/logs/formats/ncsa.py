@@ -85,3 +85,19 @@ NCSA = [
         {"time_local": r"[A-Z][a-z]{2}, [0-9]+ [A-Z][a-z]{2} [0-9]{4} [0-9:]+ GMT"},
     ),
 ]
+
+
+def _leading_fields_as_extras(fields: pl.DataFrame) -> pl.DataFrame:
+    """Their look must tell what they are. A word between a dash and the time is the user, as usual."""
+    leading = pl.col("field_captures")
+    extras = pl.concat_str(leading.str.replace_all(r"[\[\]()]", '"'), "extras", ignore_nulls=True)
+    user = leading.str.extract(r"(?:^| )- ([^ \[\"]+) $")
+    return fields.with_columns(extras=extras, user=user).drop("field_captures")
+
+
+WITH_FIELDS_BEFORE_THE_TIME = LineFormat(
+    "combined",
+    f"$remote_addr $captures{_REQUEST.removeprefix('$remote_user ')} {_HEADERS}",
+    {"remote_addr": rf"\[?(?:{_ADDRESS})\]?", "captures": "(?:[^ ]+ ){0,12}?"},
+    refine=_leading_fields_as_extras,
+)

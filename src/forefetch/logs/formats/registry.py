@@ -13,7 +13,7 @@ from forefetch.logs.formats.haproxy import HAPROXY
 from forefetch.logs.formats.ingress_nginx import INGRESS_NGINX
 from forefetch.logs.formats.json_lines import JSON_LINES, JsonFormat
 from forefetch.logs.formats.lines import LineFormat
-from forefetch.logs.formats.ncsa import NCSA
+from forefetch.logs.formats.ncsa import NCSA, WITH_FIELDS_BEFORE_THE_TIME
 from forefetch.logs.formats.nginx_proxy_manager import NGINX_PROXY_MANAGER
 from forefetch.logs.formats.pairs import PAIRS
 from forefetch.logs.formats.squid import SQUID
@@ -22,7 +22,7 @@ from forefetch.logs.formats.w3c import W3C
 from forefetch.logs.parsing.templates import is_template
 
 FORMATS: list[Format] = [
-    INGRESS_NGINX,
+    *INGRESS_NGINX,
     TRAEFIK,
     *NCSA,
     *W3C,
@@ -38,6 +38,7 @@ FORMATS: list[Format] = [
     ALB,
     ELB,
     S3,
+    WITH_FIELDS_BEFORE_THE_TIME,
     CLICKSTREAM,
 ]
 NAMES = sorted({format.name for format in FORMATS} | {parquet.NAME})

@@ -12,7 +12,7 @@ from forefetch.logs.formats.base import Format, Reader
 from forefetch.logs.formats.lines import LineFormat
 from forefetch.logs.formats.rows import Columns
 from forefetch.logs.options import ReadOptions
-from forefetch.logs.parsing.frames import LINE, NO_FIELDS, NUMBER, in_line_order, mend, without
+from forefetch.logs.parsing.frames import LINE, NO_FIELDS, NUMBER, in_line_order, mend, sample, without
 from forefetch.logs.table import Skip
 
 DIRECTIVE = "#Fields:"
@@ -24,6 +24,7 @@ _IIS_DEFAULT = (
 )
 _IIS_LINE = r"^[0-9-]{10} [0-9:]{8} \S+ [A-Z]+ \S+ \S+ [0-9]+ "
 _CLOUDFRONT_LINE = r"^(?:[0-9]+\t\w+\t)?[0-9-]{10}\t[0-9:]{8}\t[^\t]+\t[0-9]+\t[^\t]+\t[A-Z]+\t[^\t]+\t/"
+_REAL_TIME_LINE = r"^[0-9]{10}\.[0-9]{3}\t(?:[^\t]*\t){0,9}/"
 _HEADER_DATE = r"^#(?:Start-)?Date: *([0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]{1,2}-[A-Za-z]{3}-[0-9]{4})"
 _TIME_OF_DAY = r"^[0-9]{1,2}:[0-9]{2}(?::[0-9.]+)?$"
 
@@ -65,6 +66,10 @@ class _W3cReader:
             cells = edge["line"][0].split("\t")
             names = (["timestamp", "id"] if cells[0].isdigit() else []) + cloudfront.DEFAULT_FIELDS.split()
             return self._rows([*names, *["later"] * len(cells)][: len(cells)], edge)
+        if (edge := rows.filter(LINE.str.contains(_REAL_TIME_LINE))).height:
+            cells = sample(edge, 200)["line"].str.split("\t").to_list()
+            width = max(map(len, cells))  # a line may be cut short
+            return self._rows(cloudfront.real_time_fields([row for row in cells if len(row) == width]), edge)
         rows = rows.filter(LINE.str.contains(_IIS_LINE)).with_columns(LINE.str.strip_chars_end())
         defaults = _IIS_DEFAULT, _IIS_DEFAULT.replace(" cs(Referer)", "")
         return in_line_order(self._rows(names.split(), rows) for names in defaults)

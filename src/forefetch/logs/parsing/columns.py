@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from forefetch.logs.parsing.field_names import ROLES
+from forefetch.logs.parsing.field_names import METHOD, ROLES
 from forefetch.logs.parsing.frames import NUMBER, computed, has, mend, unless_empty
 from forefetch.logs.parsing.times import TimeReader
 from forefetch.logs.table import SCHEMA, Skip
@@ -16,6 +16,14 @@ _DRESSED_IPV6 = (
 )
 _SECONDS = {"duration": 1.0, "duration_ms": 1e-3, "duration_us": 1e-6, "duration_ns": 1e-9}
 _UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+_HIT_OR_MISS = {
+    "true": "HIT",
+    "True": "HIT",
+    "TRUE": "HIT",
+    "false": "MISS",
+    "False": "MISS",
+    "FALSE": "MISS",
+}
 _HEADERS = [pl.col(name) for name in ("referrer", "agent", "forwarded_for")]
 _URL, _HOST, _CLIENT = pl.col("url"), pl.col("host"), pl.col("client")
 
@@ -29,6 +37,8 @@ def typed(fields: pl.DataFrame, clock: TimeReader, timed: bool = True) -> pl.Dat
     rows = rows.with_columns(pl.when(header != "(null)").then(header) for header in _HEADERS)
     if rows["user"].count():  # Apache writes "" for an empty name
         rows = rows.with_columns(unless_empty(pl.col("user").cast(pl.String).str.strip_chars('"')))
+    if rows["cache_status"].count():  # a field such as cache_hit is true or false
+        rows = rows.with_columns(pl.col("cache_status").cast(pl.String).replace(_HIT_OR_MISS))
     rows = _with_numbers(_with_host(_with_client(_with_target(rows))), has_status="status" in fields)
     rows = rows.with_columns(
         time=clock.read(rows.select(NUMBER, text=_time_text(rows))), duration=_duration(rows)
@@ -60,10 +70,13 @@ def _with_target(rows: pl.DataFrame) -> pl.DataFrame:
         # A bare word is no request; a time and a quote inside one are the start of another line.
         real = target.str.contains(r"^(?:/|\w+://)") | method.str.contains("^[A-Z_-]+$")
         real &= ~target.str.contains(r'^(?:HTTP/|-$)|[0-9]\] "')
+        alone = pl.when(request.str.contains(f"(?i)^{METHOD}$")).then(
+            request
+        )  # its URL has a field of its own
         rows = mend(
             rows,
             request.is_not_null(),
-            method=pl.coalesce("method", method),
+            method=pl.coalesce("method", method, alone),
             url=pl.coalesce(_URL, pl.when(real).then(target)),
         )
     if "path" in rows:
@@ -93,7 +106,7 @@ def _with_client(rows: pl.DataFrame) -> pl.DataFrame:
     forwarded = pl.col("forwarded_for")
     if rows["client"].has_nulls():
         rows = rows.with_columns(pl.coalesce(_CLIENT, forwarded))
-    if not has(rows, _CLIENT.str.contains('[:,"(]')):
+    if not has(rows, _CLIENT.str.contains(r'[:,"(\[]')):
         return rows
     unquoted = _CLIENT.str.strip_chars('"()')
     rows = mend(

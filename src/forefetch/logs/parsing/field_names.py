@@ -48,7 +48,7 @@ _NAMES = {
     "content_type": """sent_http_content_type sc_content_type response_content_type resp_headers_content_type
         response_headers_content_type upstream_http_content_type content_type mime_type""",
     "cache_status": """cache_status upstream_cache_status x_edge_result_type sent_http_x_cache x_cache
-        sent_http_cache_status cache""",
+        sent_http_cache_status cache cache_hit is_cache_hit from_cache cached""",
     "forwarded_for": """forwarded_for http_x_forwarded_for x_forwarded_for cs_x_forwarded_for xff
         proxy_add_x_forwarded_for http_cf_connecting_ip cf_connecting_ip http_true_client_ip true_client_ip
         http_x_real_ip x_real_ip request_x_forwarded_for""",
@@ -59,6 +59,7 @@ _NAMES = {
 ROLES = tuple(_NAMES)
 TARGET_ROLES = frozenset({"request", "url", "path"})
 TIME_ROLES = frozenset({"time", "date"})
+METHOD = "(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT)"
 ROUTE_TEMPLATE = r"^[^?]*/(?:\[[\w.\[\]]+\]|:[A-Za-z]\w*|\{\w+\}|<[\w:]+>)(?:/|$)"  # as in /users/:id
 
 # Nested under these, `status` or `host` is not the visitor's.
@@ -72,7 +73,7 @@ Examples = Mapping[str, Sequence[str]]  # a few values of each field, by its dot
 
 # Values that show a field's role, whatever it is called.
 _LOOKS = {
-    "method": re.compile("(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT)$"),
+    "method": re.compile(f"{METHOD}$", re.IGNORECASE),
     "agent": re.compile(r"Mozilla/\d"),
 }
 _ADDRESS = re.compile(r"[0-9.]+$|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*$")
@@ -188,8 +189,9 @@ def _roles(examples: Examples, chosen: Mapping[str, str], dialect: Dialect) -> R
         addresses = [name for name in roles.get("host", []) if _all_match(_ADDRESS, examples[name])]
         roles |= {"client": addresses, "host": [x for x in roles.get("host", []) if x not in addresses]}
     spare = [name for name in free if not any(name in names for names in roles.values())]
+    has_method = any(re.match(METHOD, line) for name in roles.get("request", []) for line in examples[name])
     for role, look in _LOOKS.items():
-        if role not in roles and not (role == "method" and "request" in roles):
+        if role not in roles and not (role == "method" and has_method):
             roles[role] = [name for name in spare if _most_match(look, examples[name])][:1]
     return {role: names for role, names in roles.items() if names}
 
