@@ -38,7 +38,7 @@ def events_for(trace, slots=None):
     start = np.full(count, SAME_VISIT, np.int8)
     start[np.unique(slots, return_index=True)[1]] = NEW_VISITOR
     unused = np.full(count, 200, np.int16), np.full(count, -1, np.int32), np.zeros(count, np.uint64)
-    return Events(trace.time, slots, start, trace.entry, *unused)
+    return Events(trace.time, slots, start, trace.entry, *unused, np.zeros(count, np.uint8))
 
 
 def forecast_of(rows):

@@ -72,6 +72,7 @@ def events_from(rows, start=0, person=0):
         filled(200, np.int16),
         filled(-1, np.int32),
         filled(person, np.uint64),
+        filled(0, np.uint8),
     )
 
 

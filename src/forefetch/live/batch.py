@@ -45,6 +45,7 @@ class RequestBatch(NamedTuple):
     personal: Sequence[bool]  # not a stranger's request; a log cannot tell
     user: Texts  # as a log names one who is signed in
     duration: Sequence[float | None]  # in seconds, up to `time`
+    cache_status: Texts
 
     @staticmethod
     def of_rows(rows: Sequence[Sequence[Any]]) -> "RequestBatch":

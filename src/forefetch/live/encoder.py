@@ -8,8 +8,8 @@ from forefetch.live.batch import RequestBatch
 from forefetch.live.memo import RuleMemo
 from forefetch.live.urls import LiveUrls
 from forefetch.live.visitors import LiveVisitors
-from forefetch.traffic.access import INDEXED, NAMED, SIGNED_IN, is_from_search
-from forefetch.traffic.bots.agents import is_own
+from forefetch.traffic.access import INDEXED, NAMED, PROGRAM, SIGNED_IN, STREAMED, UNSHARED, is_from_search
+from forefetch.traffic.bots.agents import is_own, is_program
 from forefetch.traffic.bots.behaviour import (
     NEAR_SECONDS,
     NO_ASSETS,
@@ -18,11 +18,12 @@ from forefetch.traffic.bots.behaviour import (
     is_probe,
     is_robots_txt,
 )
+from forefetch.traffic.cache_statuses import were_passed
 from forefetch.traffic.clients.forwarded import real_client
 from forefetch.traffic.encoding.keys import stable_keys
 from forefetch.traffic.encoding.requests import is_named_bot, is_write, outcomes_of
 from forefetch.traffic.encoding.url_index import referred_url, reported_urls, url_prefix
-from forefetch.traffic.kinds import is_html
+from forefetch.traffic.kinds import is_html, is_stream_part
 from forefetch.traffic.prefetches.markers import is_prerender, is_speculative
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.urls import identities
@@ -38,7 +39,7 @@ ROW = np.dtype(
         ("reported", "i4"),  # the page that it reports as a beacon, or -1
         ("status", "i2"),
         ("outcome", "i1"),
-        ("access", "u1"),  # NAMED, SIGNED_IN and INDEXED
+        ("access", "u1"),  # all of its bits but LINKED
         ("marked", "?"),  # a prefetch that the browser declared
         ("prerender", "?"),
         ("personal", "?"),
@@ -47,10 +48,12 @@ ROW = np.dtype(
 )
 Rows = NDArray[np.void]
 
-_AGENT = np.dtype([("counts", "?")])
-_SENDER = np.dtype([("key", "u8"), ("address", "u8"), ("counts", "?")], align=True)
-_KIND = np.dtype([(name, "?") for name in ("get", "write", "marked", "prerender", "typed", "html")])
-_TARGET = np.dtype([("item", "i4"), ("reported", "i4"), ("robots_txt", "?"), ("probe", "?")], align=True)
+_AGENT = np.dtype([("counts", "?"), ("program", "?")])
+_SENDER = np.dtype([("key", "u8"), ("address", "u8"), *_AGENT.descr], align=True)
+_KIND = np.dtype([(name, "?") for name in ("get", "write", "marked", "prerender", "typed", "html", "passed")])
+_TARGET = np.dtype(
+    [("item", "i4"), ("reported", "i4"), ("robots_txt", "?"), ("probe", "?"), ("streamed", "?")], align=True
+)
 _REFERRER = np.dtype([("item", "i4"), ("search", "?")], align=True)
 _MOST_KINDS = 1000
 
@@ -72,21 +75,30 @@ class Encoder:
         places = np.flatnonzero(senders["counts"])
         if len(places) < len(senders):
             batch, senders = batch.rows(places.tolist()), senders[places]
-        kinds = self._kinds(method=batch.method, purpose=batch.purpose, content_type=batch.content_type)
+        kinds = self._kinds(
+            method=batch.method,
+            purpose=batch.purpose,
+            content_type=batch.content_type,
+            cache_status=batch.cache_status,
+        )
         targets = self._targets(host=batch.host, url=batch.url)
         rows = np.empty(len(places), ROW)
         rows["row"], rows["time"], rows["size"] = places, batch.time, batch.bytes
         rows["status"], rows["personal"] = batch.status, batch.personal
         rows["item"], rows["reported"] = targets["item"], targets["reported"]
         rows["marked"], rows["prerender"] = kinds["marked"], kinds["prerender"]
-        rows["outcome"] = outcomes_of(kinds["get"], kinds["write"], rows["status"])
+        streamed = senders["program"] | targets["streamed"]
+        rows["outcome"] = outcomes_of(kinds["get"], kinds["write"], rows["status"], streamed)
         rows["slot"] = self._visitors.slots(senders["key"], senders["address"], rows["time"])
         typed = kinds["typed"] & kinds["get"] & (rows["status"] == 200)  # error pages are HTML too
         self._urls.note_types(rows["item"][typed], kinds["html"][typed])
         referrers = self._referrers(value=batch.referrer)
         rows["cited"] = np.where(self._urls.are_pages(referrers["item"]), referrers["item"], -1)
         named = np.fromiter(map(bool, batch.user), np.bool_, len(rows))
-        rows["access"] = np.where(named, NAMED | SIGNED_IN, referrers["search"] * INDEXED)
+        named = rows["personal"] if self._profile.forward_proxy else named
+        access = np.where(named, NAMED | SIGNED_IN, referrers["search"] * INDEXED)
+        access |= senders["program"] * PROGRAM | targets["streamed"] * STREAMED
+        rows["access"] = access | (kinds["passed"] | rows["personal"]) * UNSHARED
         return rows if self._keep_bots else self._without_caught_bots(rows, targets)
 
     def _without_caught_bots(self, rows: Rows, targets: NDArray[np.void]) -> Rows:
@@ -106,13 +118,13 @@ class Encoder:
     def _read_agents(self, new: pl.DataFrame) -> pl.DataFrame:
         agent = pl.col("agent")
         bot = pl.lit(False) if self._keep_bots else is_named_bot(agent, self._profile.has_agents)
-        return new.select(counts=~is_own(agent) & ~bot)
+        return new.select(counts=~is_own(agent) & ~bot, program=is_program(agent))
 
     def _read_senders(self, new: pl.DataFrame) -> pl.DataFrame:
         addresses = new.select(pl.col("client", "forwarded_for").replace("", None))
         client = real_client(addresses, self._profile.forwarded_hops).fill_null("")
-        keys = {"key": stable_keys(client + "\n" + new["agent"]), "address": stable_keys(client)}
-        return pl.DataFrame({**keys, "counts": self._agents(agent=new["agent"].to_list())["counts"]})
+        agents, key = self._agents(agent=new["agent"].to_list()), stable_keys(client + "\n" + new["agent"])
+        return pl.DataFrame(agents).with_columns(key=key, address=stable_keys(client) * ~agents["program"])
 
     def _read_targets(self, new: pl.DataFrame) -> pl.DataFrame:
         url = pl.col("url")
@@ -120,6 +132,7 @@ class Encoder:
             url=url_prefix(pl.col("host"), self._profile) + url,
             robots_txt=is_robots_txt(url),
             probe=is_probe(url),
+            streamed=is_stream_part(url),
         )
         items = self._urls.intern(
             identities(pl.concat([read["url"], reported_urls(read["url"]).alias("url")]))
@@ -141,4 +154,5 @@ def _read_kinds(new: pl.DataFrame) -> pl.DataFrame:
         prerender=is_prerender(purpose),
         typed=html.is_not_null(),
         html=html.fill_null(False),
+        passed=were_passed(new["cache_status"]),
     )

@@ -120,6 +120,8 @@ class Ingest:
         changes = is_page | (start != SAME_VISIT)
         state["page"][slots[visitor[changes]]] = np.where(is_page, item, -1)[changes]
         state["event_time"][views["slot"]] = views["time"]
-        time, slot, item, status = (views[name].copy() for name in ("time", "slot", "item", "status"))
+        time, slot, item, status, access = (
+            views[name].copy() for name in ("time", "slot", "item", "status", "access")
+        )
         own = slice(len(slots), None)
-        return Events(time, slot, start[own], item, status, source[own], state["person"][slot])
+        return Events(time, slot, start[own], item, status, source[own], state["person"][slot], access)

@@ -160,8 +160,9 @@ def _counted(
     model = replace(model, history=replace(history, open_visits=visits))
     requests = _with_site_hosts(requests, history.profile, settings, live)
     training = _training_settings(model, settings)
+    requests = requests.with_columns(cache_status=f"{FROM_PROXY} " + pl.col("cache_status").fill_null(""))
     with closing(LocalEngine(training, no_progress)) as engine:
-        run = count_logs(engine, requests.with_columns(cache_status=pl.lit(FROM_PROXY)), training, model, {})
+        run = count_logs(engine, requests, training, model, {})
     # A warmer asks its own site for every URL that is named without a host.
     own = with_twins({settings.site or ""}) + (() if live.absolute_urls else live.own_hosts)
     other = set(() if run.profile.absolute_urls else run.profile.sites[:1]).difference(own)

@@ -20,6 +20,7 @@ class Events(NamedTuple):
     status: NDArray[np.int16]
     source: NDArray[np.int32]  # the referring page's id, or -1
     person: NDArray[np.uint64]  # the visitor's keyed hash, to find stored habits; 0 if unknown
+    access: NDArray[np.uint8]  # the bits of `traffic.access`
 
     def rows(self, which: slice | NDArray[np.bool_] | NDArray[np.int64]) -> "Events":
         return Events(*(column[which] for column in self))  # type: ignore[arg-type]

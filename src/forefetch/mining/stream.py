@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from forefetch.compiled import tight_kernel
 from forefetch.mining.events import NEW_VISIT, NEW_VISITOR, SAME_VISIT, Events
+from forefetch.traffic.access import PROGRAM
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.encoding.dictionary import for_kernel
 from forefetch.traffic.encoding.keys import stable_keys
@@ -39,6 +40,7 @@ def events_of(requests: pl.DataFrame) -> Events:
         status=_column(requests, "status", np.int16),
         source=_column(requests, "source", np.int32),
         person=_column(requests, "person", np.uint64) if "person" in requests else np.zeros(len(time), "u8"),
+        access=_column(requests, "access", np.uint8),
     )
     state = np.zeros(visitors, [("remaining", "i8"), ("slot", "i4"), ("visit", "i4")])
     state["remaining"], state["slot"] = np.bincount(visitor), -1
@@ -92,14 +94,14 @@ def without_crawlers(requests: pl.DataFrame, keep_bots: bool) -> pl.DataFrame:
     """Drop the visits that have too many pages to be a person's."""
     if keep_bots or requests.is_empty():
         return requests
-    visit = requests["visit"].to_numpy()
-    plausible = np.bincount(visit, requests["is_page"].to_numpy()) <= CRAWLER_PAGES
+    visit, of_browsers = requests["visit"].to_numpy(), requests["access"].to_numpy() & PROGRAM == 0
+    plausible = np.bincount(visit, requests["is_page"].to_numpy() & of_browsers) <= CRAWLER_PAGES
     return requests if plausible.all() else requests.filter(plausible.take(visit))
 
 
 def mined_requests(traffic: Traffic) -> pl.DataFrame:
     """The requests that are counted, with only the columns that `events_of` and `weights_of` read."""
-    requests = traffic.requests.drop("object", "bytes", "duration", "view", "click", "access")
+    requests = traffic.requests.drop("object", "bytes", "duration", "view", "click")
     return without_crawlers(requests, traffic.keep_bots).drop("is_page")
 
 

@@ -97,6 +97,7 @@ class Answerer:
     def fetched(self, exchange: Exchange, fetch: Fetch, how: bytes, stale: StoredResponse | None) -> bool:
         """Answer from a fetch that has been answered. False if the origin had better be asked for a range."""
         response, relay, now = fetch.response, fetch.relay, fetch.answered_at or exchange.began
+        exchange.shared = bool(fetch.stored and fetch.stored.shareable and fetch.stored.freshness.lifetime)
         if response:
             self._note_sign_in(exchange, response)
             how += b"; fwd-status=%d" % response.status

@@ -4,9 +4,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from forefetch.traffic.cache_statuses import were_passed
 from forefetch.traffic.encoding.dictionary import VALUE, Mask
 from forefetch.traffic.encoding.requests import EncodedRequests
 from forefetch.traffic.encoding.url_index import UrlIndex
+from forefetch.traffic.kinds import is_stream_part
 from forefetch.traffic.outcomes import (
     BOT_MISSING,
     BOT_REFUSED,
@@ -25,6 +27,9 @@ NAMED = 1  # the log names its user
 SIGNED_IN = 2  # that, or its visitor signed in or used pages that need it
 LINKED = 4  # another page of the site referred to it
 INDEXED = 8  # a search engine referred to it, so a crawler could see it
+PROGRAM = 16  # a player, an app or a package manager sent it
+STREAMED = 32  # it is for a playlist or a segment of a stream
+UNSHARED = 64  # the cache says that it could not keep the answer for others
 
 # Pages that only signed-in visitors are linked to. /account is none: it shows strangers a login form.
 _SIGNED_IN_PAGES = (
@@ -67,7 +72,9 @@ def access_of(
         signed_in = named | _of_members(log, index, has_referrers)
     linked = (index.cited >= 0) & (index.cited != index.item.ids)
     indexed = log.referrer.where(is_from_search(VALUE)) & ~signed_in
-    bits = {NAMED: named, SIGNED_IN: signed_in, LINKED: linked, INDEXED: indexed}
+    bits = {NAMED: named, SIGNED_IN: signed_in, LINKED: linked, INDEXED: indexed, PROGRAM: log.of_program}
+    bits[STREAMED] = index.item.where(is_stream_part(VALUE))
+    bits[UNSHARED] = were_passed(log.cache_status.values)[log.cache_status.ids]
     access = np.zeros(len(named), np.uint8)
     for bit, rows in bits.items():
         access |= rows.view(np.uint8) * np.uint8(bit)

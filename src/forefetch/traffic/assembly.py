@@ -40,7 +40,8 @@ def assemble(
     new_item = np.full(len(index.item.values) + 1, -1, np.int32)  # its last entry keeps -1 as it is
     new_item[old_items] = np.arange(len(old_items))
     ids = {"visitor": who, "visit": visit, "item": new_item[item], "object": exact}
-    steps = {"source": new_item[source], "is_page": is_page, "view": is_page, "click": click}
+    shown = ~log.of_program[rows]  # browser rules come from browsers alone
+    steps = {"source": new_item[source], "is_page": is_page, "view": is_page & shown, "click": click & shown}
     steps["access"] = access[rows]
     requests = (
         pl.DataFrame({"time": views.time, **ids}).hstack(log.measures[rows]).hstack(pl.DataFrame(steps))
@@ -95,7 +96,8 @@ def _visitors(log: EncodedRequests, rows: NDArray[np.int64], stand_ins: bool) ->
             "agent": agent,
             "key": key,
             "sender_key": sender,
-            "address_key": stable_keys(client),
+            # An app may have sent credentials that no log shows, so it makes nothing public.
+            "address_key": stable_keys(client) * ~log.of_program[rows],
         }
     )
 

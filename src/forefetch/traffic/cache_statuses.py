@@ -1,8 +1,12 @@
 """What a cache says that it did with a request, in its log or in a response header."""
 
 import re
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 class Served(IntEnum):
@@ -27,3 +31,7 @@ def served_by_word(status: str | None) -> Served:
     """For a status such as HIT, TCP_MISS or "MISS from edge"."""
     words = re.sub(r" from .*", "", (status or "").lower())
     return next((served for served, pattern in _WORDS.items() if re.search(pattern, words)), Served.UNKNOWN)
+
+
+def were_passed(statuses: Iterable[str | None]) -> NDArray[np.bool_]:
+    return np.array([served_by_word(status) is Served.PASSED for status in statuses], np.bool_)

@@ -23,10 +23,10 @@ class Traffic:
     """
 
     requests: pl.DataFrame
-    """GETs answered 200 or 304, in time order: `time` (seconds), `visitor`, `visit`, `item`, `object`,
-    `status`, `bytes`, `duration`, `is_page`, `view` (a page view), `source` (the page that a click came from
-    or that owns an asset, or -1), `click` (a step from `source` to another page), and `access`: bits that
-    say who may see the URL."""
+    """GETs answered 200 or 304, or 206 to a player, in time order: `time` (seconds), `visitor`, `visit`,
+    `item`, `object`, `status`, `bytes`, `duration`, `is_page`, `view` (a page view in a browser), `source`
+    (the page that a click came from or that owns an asset, or -1), `click` (a step from `source` to another
+    page), and `access`: bits that say who sent it, and who may see the URL."""
     items: pl.DataFrame
     """URL identities, by id: `url`, `key`, `is_page`. Pages known only as referrers come last."""
     objects: pl.DataFrame

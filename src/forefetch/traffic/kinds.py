@@ -8,7 +8,7 @@ from forefetch.traffic.urls import path_of
 _DOWNLOAD_EXTENSIONS = (
     "pdf|ps|eps|docx?|xlsx?|pptx?|od[tsp]|rtf|epub|mobi|csv|tsv|txt|ics|vcf|psd|tiff?|heic"
     "|zip|gz|tgz|bz2|xz|zst|z|tar|rar|7z|sit|hqx|iso|img|dmg|exe|msi|apk|deb|rpm|pkg|jar|war|gem|whl|bin|torrent"
-    "|mp[234]|mpe?g|m4[asv]|mov|qt|avi|wmv|flv|mkv|webm|og[agv]|opus|wav|au|aiff?|aac|flac|ram?|ts|m3u8?|mpd|vtt"
+    "|mp[234]|mpe?g|m4[asv]|cmf[avt]|mov|qt|avi|wmv|flv|mkv|webm|og[agv]|opus|wav|au|aiff?|aac|flac|ram?|ts|m3u8?|mpd|vtt"
     "|sql|bak|log|conf|ini|ya?ml|patch|diff|sh|asc|sig|pem|crt"
 )
 FILE_EXTENSIONS = f"{EMBEDDED_EXTENSIONS}|{_DOWNLOAD_EXTENSIONS}"
@@ -62,6 +62,11 @@ def is_named_as_page(url: pl.Expr) -> pl.Expr:
 
 def is_download(url: pl.Expr) -> pl.Expr:
     return path_of(url).str.contains(_DOWNLOAD)
+
+
+def is_stream_part(url: pl.Expr) -> pl.Expr:
+    """A playlist or a segment of HLS or DASH."""
+    return path_of(url).str.contains(r"(?i-u:\.(?:m3u8|mpd|m4s|ts|cmf[avt]|aac|vtt))$")
 
 
 def is_feed(url: pl.Expr) -> pl.Expr:

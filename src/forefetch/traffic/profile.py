@@ -23,6 +23,8 @@ class SiteProfile:
     """Where only referrers show several sites, the share of the traffic that is not the busiest one's."""
     absolute_urls: bool = False
     """The host field shows several sites, so URLs begin with http://host."""
+    forward_proxy: bool = False
+    """The log is of a proxy in front of its users, so the names that it logs are no sign-ins at the sites."""
     own_hosts: tuple[str, ...] = ()
     """The hosts that this log serves, as the host field or a referrer may name them."""
     has_referrers: bool = False

@@ -14,6 +14,7 @@ from forefetch.traffic.urls import host_of, identities, is_search_engine, target
 
 # Below this share, a second name is no site: a scanner's Host header, a mirror or a staging copy.
 SITE_SHARE = 0.02
+_PROXIED_DOMAINS, _DOMAINS_PER_USER = 10, 5
 NO_NAME = r"^(?:[0-9.]+|\[.*\]|[^.]*)(?::[0-9]+)?$"
 
 
@@ -40,8 +41,27 @@ def with_sites(profile: SiteProfile, log: EncodedRequests) -> SiteProfile:
     ):  # the machines behind a site
         return _by_referrers(profile, referrals, referring | nameless)
     if len(sites) > 1:
-        return replace(profile, sites=sites, own_hosts=tuple(sorted(logged)), absolute_urls=True)
+        return replace(
+            profile,
+            sites=sites,
+            own_hosts=tuple(sorted(logged)),
+            absolute_urls=True,
+            forward_proxy=_is_forward_proxy(log, rows),
+        )
     return replace(profile, sites=sites, own_hosts=with_twins({*sites, *nameless, *(referring - logged)}))
+
+
+def _is_forward_proxy(log: EncodedRequests, rows: NDArray[np.int64]) -> bool:
+    """Whether nearly every request has a user's name, and the usual user goes to many unrelated domains."""
+    domains = encode(
+        log.host.each(VALUE.str.extract(r"([^.]+\.(?:[a-z]{2,3}\.[a-z]{2}|[^.:]+))(?::[0-9]+)?$"))
+    )
+    named = rows[log.user.where(VALUE != "")[rows]]
+    if len(named) < 0.9 * len(rows) or len(domains.values) < _PROXIED_DOMAINS:
+        return False
+    user = log.user.ids[named]
+    per_user = np.bincount(user[pair(user, domains.ids[log.host.ids[named]])[1]])
+    return bool(np.median(per_user[user]) >= _DOMAINS_PER_USER)
 
 
 def _site(host: pl.Expr) -> pl.Expr:

@@ -170,7 +170,7 @@ def _is_timed(table: pl.DataFrame) -> bool:
 def _times(table: pl.DataFrame) -> tuple[Seconds, NDArray[np.uint8]]:
     """The first second at which a log may date each request, and how many seconds later it also may."""
     second = table["time"].dt.epoch("s").to_numpy()
-    if table["cache_status"][0] != FROM_PROXY:
+    if not str(table["cache_status"][0]).startswith(FROM_PROXY):
         return second, np.zeros(len(second), np.uint8)
     began = table["time"].dt.epoch("us") / 1e6 - table["duration"].fill_null(0)
     first = np.maximum(began.to_numpy().astype(np.int64) - _EARLIER_SECONDS, second + _LATER_SECONDS - 255)

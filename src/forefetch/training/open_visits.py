@@ -7,6 +7,7 @@ import polars as pl
 
 from forefetch.habit_rules.visitor_key import persons
 from forefetch.predict.history import OPEN_VISITS
+from forefetch.traffic.access import PROGRAM
 from forefetch.traffic.assembly import sources
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.encoding.dictionary import pick
@@ -22,7 +23,9 @@ def with_context(traffic: Traffic, visits: pl.DataFrame, key: bytes | None) -> T
     """
     if visits.is_empty():
         return traffic
-    arrivals = traffic.requests.group_by("visitor").agg(arrived=pl.col("time").first())
+    arrivals = traffic.requests.group_by("visitor").agg(
+        pl.col("access").first() & PROGRAM, arrived=pl.col("time").first()
+    )
     arrivals = arrivals.with_columns(person=_persons(traffic, arrivals, key))
     earlier = visits.join(arrivals, on="person", maintain_order="left").filter(
         pl.col("time") <= pl.col("arrived")
@@ -36,10 +39,11 @@ def with_context(traffic: Traffic, visits: pl.DataFrame, key: bytes | None) -> T
         "visitor",
         "status",
         "is_page",
+        "access",
         item=pl.col("key").replace_strict(*ids),
         source=pl.col("source").replace_strict(*ids, default=-1),
         object=pl.lit(0, pl.Int32),  # only counted requests are asked for theirs
-        view="is_page",
+        view=pl.col("is_page") & (pl.col("access") == 0),
         weight=0.0,
     )
     requests = pl.concat([context, traffic.requests.with_columns(weight=1.0)], how="diagonal")
@@ -87,4 +91,6 @@ def _linked(requests: pl.DataFrame, has_referrers: bool) -> pl.DataFrame:
     )
     visit = number_visits(time, visitor)
     source, click = sources(visit, item, is_page, cited, has_referrers)
-    return requests.with_columns(visit=visit, source=source.astype(np.int32), click=click)
+    return requests.with_columns(
+        visit=visit, source=source.astype(np.int32), click=click & requests["view"].to_numpy()
+    )

@@ -24,7 +24,7 @@ from forefetch.traffic.urls import is_own_url
 from forefetch.training.intake import LogSample
 from forefetch.training.renaming import with_profile
 
-_FIELDS = ("has_agents", "forwarded_hops", "has_referrers")  # that a log may gain
+_FIELDS = ("has_agents", "forwarded_hops", "has_referrers", "forward_proxy")  # that a log may gain
 _BEHAVIOUR = ("shared_addresses", "bot_signs", "assetless_hosts", "prefetch_signs")
 _ENOUGH_VISITS = 20
 _TELLING_VISITS = 100  # shares and rates of fewer visits vary by chance

@@ -200,7 +200,7 @@ def compiling_ahead() -> AbstractContextManager[None]:
 
 def run_on_nothing() -> None:
     """Compile the kernels that `compiling_ahead` names, in the order in which a sweep needs them."""
-    columns = (np.float64, np.int32, np.int8, np.int32, np.int16, np.int32, np.uint64)
+    columns = (np.float64, np.int32, np.int8, np.int32, np.int16, np.int32, np.uint64, np.uint8)
     no_events = Events._make(np.zeros(0, column) for column in columns)
     FeatureReader(NgramCounts(np.zeros(1, TRAITS)), Trends()).read(no_events)
     for name in _COMPILED_AHEAD:

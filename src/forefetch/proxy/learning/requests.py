@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from forefetch.http.messages import Line
 from forefetch.http.sharing import purpose_of
-from forefetch.proxy.stats import OWN
+from forefetch.proxy.stats import BYPASS, OWN
 from forefetch.proxy.wire.exchange import Exchange
 
 MAX_BATCH = 1024
@@ -78,6 +78,7 @@ def _row_of(exchange: Exchange) -> tuple[Any, ...]:
         request.personal,
         None,
         exchange.ended - exchange.began,
+        None if exchange.shared and exchange.outcome != BYPASS else BYPASS,
     )
 
 

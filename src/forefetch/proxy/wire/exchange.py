@@ -32,6 +32,7 @@ class Exchange:
     on_room: Callable[[], object] | None = None  # the client has caught up
     on_done: Callable[[], object] | None = None  # the answer is out, or the client has gone
     endless = False  # the answer may be silent for long, and ends when the client leaves
+    shared = True  # the answer may be kept for others
     _unsent_head = b""
     _chunked = False
 

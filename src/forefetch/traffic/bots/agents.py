@@ -1,4 +1,8 @@
-"""Programs that say what they are in their user agent."""
+"""What a user agent says that it is: a browser, a program that acts for someone, or a bot.
+
+Someone waits for a program, such as a player, an app or a package manager, so a cache serves it as it does a
+browser. Nobody waits for a bot: a crawler, a scanner, a monitor, or a script that only names its library.
+"""
 
 import json
 import re
@@ -22,14 +26,39 @@ _SIGNS = (
 )
 # Phones have names such as CUBOT and ViewSonic, and some browsers are named after a search engine.
 _INNOCENT = r"; Android [^()]*|Instagram [0-9.]+ Android \(.*|Sogou(?:MobileBrowser|MSE|Search)|\bViber/"
+_PLAYERS = (
+    r"^(?:AppleCoreMedia|Lavf|(?:Lib)?VLC|mpv|libmpv|MPlayer|Kodi|GStreamer|stagefright|NSPlayer|Roku|QuickTime"
+    r"|Windows-Media-Player|NexPlayer|Sonos)|ExoPlayer|AndroidXMedia3|Bitmovin|THEOplayer"
+)
+_PACKAGE_MANAGERS = (
+    r"^(?i:pip|uv|poetry|pdm|pipenv|conda|(?:micro|lib)?mamba|pixi|npm|pnpm|yarn|cargo|composer|bundler"
+    r"|Ruby, RubyGems|Apache-Maven|Gradle|Coursier|Apache Ivy|NuGet[a-z. ]*|Homebrew|Linuxbrew|pacman|libdnf"
+    r"|urlgrabber|ZYpp|apk-tools|(?:Debian|Ubuntu) APT-[a-z]+|Dart pub|Hex|CocoaPods|Conan|Helm|docker"
+    r"|containerd|buildkit|containers|cri-o|Terraform)(?:[/ ]|$)"
+)
+# Apps on phones are built on these, and often send no other name.
+_APP_LIBRARIES = r"(?:grpc-java-)?okhttp/|Dalvik/|CFNetwork/|Alamofire/|Cronet/|Dart/"
+_BROWSERS = r"(?i-u:mozilla|opera|safari|webkit|lynx|links|w3m|icab|dillo|browser|midp|konqueror|blackberry)"
+_PRODUCT = r"^[\w.%+ -]+/v?[0-9]"
 
 
 def is_bot(agent: "pl.Expr") -> "pl.Expr":
-    """Whether the agent names a program. False where it is null."""
+    """Whether the agent names a bot. False where it is null."""
     names, patterns = _listed()
-    text = agent.str.replace_all(_INNOCENT, "")
+    text = agent.str.replace_all(f"{_INNOCENT}|{_APP_LIBRARIES}", "")
     listed = text.str.contains_any(names) | text.str.contains(patterns) | text.str.contains(_libraries())
-    return (listed | text.str.contains(_SIGNS)).fill_null(False)
+    return ((listed | text.str.contains(_SIGNS)) & ~is_player_or_installer(agent)).fill_null(False)
+
+
+def is_player_or_installer(agent: "pl.Expr") -> "pl.Expr":
+    """Whether the agent names a known media player or package manager. Both ask as fast as crawlers do."""
+    return agent.str.contains(f"{_PLAYERS}|{_PACKAGE_MANAGERS}")
+
+
+def is_program(agent: "pl.Expr") -> "pl.Expr":
+    """Whether the agent, unless it is a bot's, names a player, a package manager or an app."""
+    is_app = agent.str.contains(f"{_APP_LIBRARIES}|{_PRODUCT}") & ~agent.str.contains(_BROWSERS)
+    return (is_player_or_installer(agent) | is_app).fill_null(False)
 
 
 def is_own(agent: "pl.Expr") -> "pl.Expr":

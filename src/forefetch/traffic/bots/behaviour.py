@@ -12,6 +12,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from forefetch.traffic import kinds
+from forefetch.traffic.bots.agents import is_player_or_installer
 from forefetch.traffic.encoding.dictionary import VALUE, Ids, Mask, encode, latest_before, pair, pick, share
 from forefetch.traffic.encoding.requests import EncodedRequests
 from forefetch.traffic.encoding.url_index import UrlIndex
@@ -53,7 +55,13 @@ class Behaviour:
 
     @cached_property
     def page_rows(self) -> Mask:
-        return self.index.page & self.log.maybe_person
+        """The requests for pages. An app's count only if they are surely pages, since it calls much else."""
+        rows: Mask = self.index.page & self.log.maybe_person
+        if self.log.of_program.any():
+            is_html = self.log.content_type.where(kinds.is_html(VALUE))
+            scrapes = is_html | self.index.item.where(kinds.is_named_as_page(VALUE))
+            rows &= ~self.log.of_program | (scrapes & ~self.log.agent.where(is_player_or_installer(VALUE)))
+        return rows
 
     @cached_property
     def pages(self) -> NDArray[np.int64]:

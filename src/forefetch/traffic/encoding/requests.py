@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.traffic.bots.agents import is_bot, is_own
+from forefetch.traffic.bots.agents import is_bot, is_own, is_program
 from forefetch.traffic.clients.forwarded import real_client
 from forefetch.traffic.encoding.dictionary import VALUE, DictionaryColumn, Ids, Mask, encode, pair
+from forefetch.traffic.kinds import is_stream_part
 from forefetch.traffic.outcomes import NEUTRAL, SUCCESS, WRITE, outcome_of_get
 from forefetch.traffic.prefetches.markers import is_speculative
 from forefetch.traffic.profile import SiteProfile
@@ -49,6 +50,11 @@ class EncodedRequests:
         return self.agent.where(is_named_bot(VALUE, self.has_agents))
 
     @cached_property
+    def of_program(self) -> Mask:
+        """The requests of players, apps and package managers."""
+        return self.agent.where(is_program(VALUE))
+
+    @cached_property
     def ours(self) -> Mask:
         return self.agent.where(is_own(VALUE))
 
@@ -71,9 +77,13 @@ def is_write(method: pl.Expr) -> pl.Expr:
     return (method != "GET") & (method != "HEAD") & (method != "OPTIONS")
 
 
-def outcomes_of(get: Mask, write: Mask, status: NDArray[np.int16]) -> NDArray[np.int8]:
-    """What each answer says about its URL, given which requests are GETs and which are writes."""
+def outcomes_of(get: Mask, write: Mask, status: NDArray[np.int16], streamed: Mask) -> NDArray[np.int8]:
+    """What each answer says about its URL, given which requests are GETs and which are writes.
+
+    A player asks for a range even when it wants all, so a 206 is a success where a request is `streamed`.
+    """
     outcome = outcome_of_get(status)
+    outcome[streamed & (status == 206)] = SUCCESS
     outcome[~get] = NEUTRAL
     outcome[write & (status < 400)] = WRITE
     return outcome
@@ -88,7 +98,13 @@ def encode_requests(table: pl.DataFrame, profile: SiteProfile) -> EncodedRequest
     # A format without a status logs what was served.
     measures = table.select(pl.col("status").fill_null(200), "bytes", "duration").rechunk()
     usable = coded["url"].where(VALUE != "") & (table["time"].is_not_null().to_numpy() | (not profile.timed))
-    outcome = _outcomes(encode(table["method"]), measures["status"].to_numpy(), usable)
+    if profile.forward_proxy:  # its users' names are no sign-in at any site
+        coded["user"] = encode(table["user"].clear(table.height))
+    method, status = encode(table["method"]), measures["status"].to_numpy()
+    get, write = method.where(VALUE.is_in(["GET", ""])), method.where(is_write(VALUE) & (VALUE != ""))
+    if (streamed := status == 206).any():
+        streamed = coded["agent"].where(is_program(VALUE)) | coded["url"].where(is_stream_part(VALUE))
+    outcome = outcomes_of(usable & get, usable & write, status, streamed)
     order = _order(time if profile.timed else coded["client"].ids)
     coded = {name: column.rows(order) if len(column.values) > 1 else column for name, column in coded.items()}
     visitor, first_row = pair(coded["client"].ids, coded["agent"].ids)
@@ -106,8 +122,3 @@ def encode_requests(table: pl.DataFrame, profile: SiteProfile) -> EncodedRequest
 def _order(keys: NDArray[np.float64] | Ids) -> NDArray[np.int64] | slice:
     # A stable sort takes little more than one pass over a log that is nearly in order.
     return slice(None) if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
-
-
-def _outcomes(method: DictionaryColumn, status: NDArray[np.int16], usable: Mask) -> NDArray[np.int8]:
-    write = method.where(is_write(VALUE) & (VALUE != ""))
-    return outcomes_of(usable & method.where(VALUE.is_in(["GET", ""])), usable & write, status)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from forefetch.compiled import tight, tight_kernel
-from forefetch.traffic.access import INDEXED, LINKED, NAMED, SIGNED_IN
+from forefetch.traffic.access import INDEXED, LINKED, NAMED, PROGRAM, SIGNED_IN
 from forefetch.traffic.encoding.dictionary import for_kernel
 from forefetch.traffic.outcomes import (
     BOT_MISSING,
@@ -127,9 +127,11 @@ def _note_success(record: np.void, seen: Observations, row: int) -> None:
     record["successes"] += 1
     record["last_seen"] = max(record["last_seen"], time)
     record["size"] = max(record["size"], seen.size[row], 1)
-    record["visitors"] |= _bit(seen.visitor[row])
+    # A build farm, or all users of an app behind one address, look like one visitor. So each moment counts.
+    visitor = seen.visitor[row] + np.uint64(abs(time) * 7 if access & PROGRAM else 0)
+    record["visitors"] |= _bit(visitor)
     record["addresses"] |= _bit(seen.address[row])
-    record["new_visitors"] |= _bit(seen.visitor[row])
+    record["new_visitors"] |= _bit(visitor)
     record["new_addresses"] |= _bit(seen.address[row])
     record["named"] += (access & NAMED) != 0
     record["signed_in"] += (access & SIGNED_IN) != 0

@@ -1,0 +1,117 @@
+"""Players, apps and package managers count for a cache, and never for browser rules."""
+
+import polars as pl
+import pytest
+
+from forefetch.traffic.bots.agents import is_bot, is_program
+from forefetch.traffic.facts import UrlFacts
+from forefetch.traffic.prepare import prepare
+from forefetch.traffic.safety import SafetyRules
+from forefetch.traffic.safety.judge import Judge
+from tests.traffic.building import CHROME, clients, crowd, hit, readable, reader, table
+
+PIP = 'pip/24.0 {"implementation":{"name":"CPython","version":"3.11.7"},"installer":{"name":"pip"}}'
+KINDS = {
+    "program": [
+        "Lavf/59.27.100",
+        "AppleCoreMedia/1.0.0.21E236 (iPhone; U; CPU OS 17_4 like Mac OS X; en_us)",
+        "Shows/4.2 (Linux;Android 14) AndroidXMedia3/1.3.1",
+        "VLC/3.0.20 LibVLC/3.0.20",
+        "Roku/DVP-14.0 (14.0.0.4119-46)",
+        "okhttp/4.12.0",
+        "Dart/3.3 (dart:io)",
+        "Shop/512 CFNetwork/1494.0.7 Darwin/23.4.0",
+        "Tea Shop/3.2 (iPhone; iOS 17.4; Scale/3.00)",
+        PIP,
+        "npm/10.8.2 node/v20.20.2 linux x64 workspaces/false",
+        "Debian APT-HTTP/1.3 (2.6.1)",
+        "Apache-Maven/3.8.7 (Java 17.0.15; Linux 6.1)",
+        "containerd/v1.7.13",
+    ],
+    "bot": [
+        "curl/8.5.0",
+        "python-requests/2.31.0",
+        "Go-http-client/1.1",
+        "UptimeMonitor/2 okhttp/4.12.0",
+        "FeedReader/7 CFNetwork/1494.0.7 Darwin/23.4.0",
+        "Mozilla/5.0 (compatible; bingbot/2.0)",
+    ],
+    "browser": [CHROME, "Opera/9.80 (X11; Linux) Presto/2.12", "MobileSafari/604.1 CFNetwork/1494.0.7", ""],
+}
+
+
+@pytest.mark.parametrize(("kind", "agent"), [(kind, agent) for kind in KINDS for agent in KINDS[kind]])
+def test_an_agent_shows_its_kind(kind, agent):
+    bot, program = pl.select(a=is_bot(pl.lit(agent)), b=is_program(pl.lit(agent))).row(0)
+    assert kind == ("bot" if bot else "program" if program else "browser")
+
+
+def calls(urls, agent, pause=0.02, count=6, **fields):
+    return [
+        hit(n * 100 + step * pause, url, None, f"198.19.0.{n}", agent=agent, **fields)
+        for n in range(count)
+        for step, url in enumerate(urls)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("agent", "urls"),
+    [(PIP, [f"/simple/p{n}/" for n in range(150)]), ("okhttp/4.12.0", [f"/v1/teas/{n}" for n in range(150)])],
+)
+def test_a_hurried_program_counts_for_a_cache_and_for_no_browser(agent, urls):
+    traffic = prepare(table(*crowd(), *calls(urls, agent)))
+    rows = readable(traffic).filter(pl.col("url").is_in(urls))
+    assert rows.height == 6 * len(urls)
+    assert not rows.select(pl.any_horizontal("view", "click").any()).item()
+    judge, asked = Judge(UrlFacts.count(traffic)), pl.Series([urls[0], "/a"])
+    assert judge.reasons(asked, "cache").to_list() == [None, None]
+    for purpose in ("link", "publish", "preload"):
+        assert judge.reasons(asked, purpose).to_list() == ["was seen from too few addresses", None]
+
+
+@pytest.mark.parametrize("urls", [["/", "/a/", "/b.html"], ["/robots.txt", "/v1/teas/1"]])
+def test_a_scraper_is_no_app_for_using_an_apps_library(urls):
+    assert clients(prepare(table(*crowd(), *calls(urls, "okhttp/4.12.0")))) == clients(
+        prepare(table(*crowd()))
+    )
+
+
+@pytest.mark.parametrize(
+    ("agent", "url", "counts"),
+    [("Lavf/59.27.100", "/film.mp4", True), (CHROME, "/v/seg-1.m4s", True), (CHROME, "/book.pdf", False)],
+)
+def test_a_range_counts_where_a_player_waits_for_it(agent, url, counts):
+    traffic = prepare(table(*calls([url], agent, status=206)))
+    assert traffic.requests.height == 6 * counts
+
+
+def browsing(hosts):
+    return [
+        row
+        for user in range(6)
+        for n, host in enumerate(hosts)
+        for row in reader(
+            user * 9000 + n * 99,
+            ["/", "/a"],
+            f"10.0.0.{user}",
+            site=f"https://{host}",
+            host=host,
+            user=f"u{user}",
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    ("hosts", "is_proxy"),
+    [
+        ([f"www.site{n}.example" for n in range(12)], True),
+        ([f"www.site{n}.co.uk" for n in range(12)], True),
+        ([f"app{n}.corp.example" for n in range(12)], False),  # behind one sign-in
+    ],
+)
+def test_the_names_of_a_forward_proxys_users_are_no_sign_ins(hosts, is_proxy):
+    traffic = prepare(table(*browsing(hosts)))
+    verdict = Judge(UrlFacts.count(traffic), SafetyRules(hosts="*")).reasons(
+        pl.Series([f"http://{hosts[0]}/a"]), "cache"
+    )
+    assert (traffic.profile.forward_proxy, verdict[0] is None) == (is_proxy, is_proxy)
