@@ -56,7 +56,8 @@ def test_a_token_is_known_under_any_name():
 def test_what_browsers_and_front_ends_add_for_anyone_is_no_credential():
     names = """User-Agent Sec-Fetch-User Sec-CH-UA-Model X-Request-Id traceparent CF-Ray CF-IPCountry RSC
     X-Amzn-Trace-Id X-Requested-With Access-Control-Request-Method X-Playback-Session-Id Keep-Alive Save-Data
-    Next-Router-Prefetch X-Device-User-Agent CDN-Loop Purpose X-Varnish Last-Event-ID HX-Request From"""
+    Next-Router-Prefetch X-Device-User-Agent CDN-Loop Purpose X-Varnish Last-Event-ID HX-Request From
+    npm-auth-type npm-session"""
     assert STRANGERS.causes(fields_of([(name.encode(), b"1") for name in names.split()])) == []
 
 

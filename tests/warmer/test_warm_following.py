@@ -127,6 +127,28 @@ def test_the_operator_can_forbid_new_urls(journal, origin, safety, replay):
     assert replay(journal, [line(1, "/article/777")], safety=safety) == []
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {
+            "User-Agent": "npm/11.0.0 node/v20",
+            "Accept": "application/json",
+            "Accept-Encoding": "gzip,deflate",
+        },
+        {"User-Agent": "pip/25.0 {}", "Accept": "*/*", "Accept-Encoding": "identity"},
+        {"User-Agent": "okhttp/4.12.0", "Accept-Encoding": "gzip"},
+    ],
+    ids=["npm", "pip", "okhttp"],
+)
+def test_behind_vary_it_warms_what_a_program_asks_for(journal, origin, following, headers):
+    negotiated = {"Cache-Control": "max-age=600", "Vary": "Accept, Accept-Encoding"}
+    origin.answers["/article/777/figures"] = [(200, negotiated, b"page")]
+    with nginx_cache(origin) as cache, following(journal, cache.url, cache.log) as fetched:
+        fetch(cache.url + "/article/777", headers)
+        warmed(fetched, cache.url + "/article/777/figures")
+        assert fetch(cache.url + "/article/777/figures", headers).headers["X-Cache-Status"] == "HIT"
+
+
 def test_router_data_and_preview_switches_are_never_warmed(replay):
     urls = ["/blog?_rsc=1wtp7", "/_next/data/v1/blog.json", "/api/exit-preview", "/about"]
     rows = [row for n, url in enumerate(urls) for row in visits({"/": {url: 1}}, range(99 * n, 99 * n + 99))]

@@ -37,8 +37,10 @@ _CREDENTIAL_NAME = re.compile(
     rb"|(?:^|[-_])(?:keys?|sid|uid|upn|sig|sso|otp|pin|pass|pwd|mail|cert|certificate|dn|groups?|roles?|org"
     rb"|organi[sz]ation|access|admin|ssl[-_]client|on[-_]behalf[-_]of|impersonate|sudo|bypass|preview)(?:$|[-_])"
 )
-# Browsers add these by themselves, for anyone.
-_BROWSER_NAME = re.compile(rb"sec-(?:fetch|ch|websocket)-.*|access-control-request-.*|x-playback-session-id")
+# Browsers and npm add these by themselves, for anyone.
+_CLIENTS_OWN = re.compile(
+    rb"sec-(?:fetch|ch|websocket)-.*|access-control-request-.*|x-playback-session-id|npm-(?:auth-type|session)"
+)
 _CREDENTIAL_VALUES = (b"Bearer ", b"bearer ", b"Basic ", b"Token ", b"eyJ")  # the last begins every JWT
 # Most requests have only these, so that one set operation clears them.
 _ORDINARY = frozenset(
@@ -125,7 +127,7 @@ def _credential_headers(fields: Fields) -> list[bytes]:
 
 @lru_cache(maxsize=128)
 def _names_credential(name: bytes) -> bool:
-    return bool(_CREDENTIAL_NAME.search(name)) and not _BROWSER_NAME.fullmatch(name)
+    return bool(_CREDENTIAL_NAME.search(name)) and not _CLIENTS_OWN.fullmatch(name)
 
 
 def _without_overlaps(names: set[str]) -> list[str]:

@@ -9,6 +9,7 @@ from forefetch.http.messages import Request, Response
 from forefetch.http.sharing import speaks_for_the_url
 from forefetch.http.stored import StoredResponse
 from forefetch.http.vary import Vary, variant_of
+from forefetch.proxy.negotiation import Negotiation
 from forefetch.proxy.relay import Allowance, Relay
 from forefetch.proxy.stats import Stats
 from forefetch.proxy.store import Store, policy_key_of
@@ -189,6 +190,7 @@ class Fetcher:
         self.allowance = Allowance(store.max_body, max(store.capacity // 2, 4 * store.max_body))
         # URLs whose last answer could not be shared: their requests do not queue behind each other.
         self.unshared = TtlSet(UNSHARED_SECONDS)
+        self.negotiation = Negotiation()
         self._running: dict[bytes, list[Fetch]] = {}
 
     def under_way(self, request: Request, vary: Vary, same_codings: bool = False) -> Fetch | None:
@@ -205,6 +207,8 @@ class Fetcher:
     def start(
         self, request: Request, stale: StoredResponse | None, *, joinable: bool = True, prefetch: bool = False
     ) -> Fetch:
+        if not prefetch:
+            self.negotiation.note(request)
         fetch = Fetch(self, request, stale, joinable, prefetch)
         self._running.setdefault(request.key, []).append(fetch)
         return fetch

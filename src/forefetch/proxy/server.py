@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any
 
 from forefetch.cache.live import LiveCache
+from forefetch.http.concurrency import ConcurrencyLimit
 from forefetch.http.strangers import Strangers
 from forefetch.proxy.access_log import AccessLog
 from forefetch.proxy.admin import admin_app
@@ -44,13 +45,14 @@ class Proxy:
         history = settings.max_urls // 2  # beside the URLs that forecasts name, which are remembered anyway
         policy = LiveCache[int](settings.policy, capacity, settings.policy_settings, history)
         self._store = store = Store(policy, capacity, byte_size(settings.max_object), stats, clock)
-        self._origin = origin = OriginPool(url, seconds(settings.origin_timeout), connections, clock)
+        limit = ConcurrencyLimit(settings.prefetch_connections)
+        self._origin = origin = OriginPool(url, seconds(settings.origin_timeout), connections, limit, clock)
         default_ttl, max_prefetch = seconds(settings.default_ttl), byte_size(settings.safety.max_size)
         self._fetcher = fetcher = Fetcher(origin, store, stats, default_ttl, max_prefetch, clock)
         trusted = TrustedProxies(settings.trusted_networks()) if settings.trusted_proxies else None
         strangers = Strangers(settings.anonymous_cookies)
         forwarding = Forwarding(trusted, strangers, url.netloc, settings.origin_host)
-        self._prefetcher = Prefetcher(forwarding, fetcher, settings.prefetch_connections)
+        self._prefetcher = Prefetcher(forwarding, fetcher)
         self._log = AccessLog(Path(settings.access_log), stats) if settings.access_log else None
         self._dispatcher = PrefetchDispatcher(store, self._prefetcher)
         self._learning = None

@@ -64,8 +64,8 @@ class ProxyOptions(CookieOption):
     """The most visitors that the model follows at once."""
     max_connections: Annotated[int, _LIMIT] = 4096
     """The most clients at once."""
-    prefetch_connections: Annotated[int, _LIMIT] = 8
-    """No prefetch starts while this many requests are waiting for the origin."""
+    prefetch_connections: Annotated[int, _LIMIT] = 64
+    """No prefetch starts while this many requests are waiting for the origin, or fewer if they slow it."""
     origin_timeout: Annotated[str | float, _LIMIT] = "30s"
     """How long the origin may be silent."""
     client_timeout: Annotated[str | float, _LIMIT] = "60s"

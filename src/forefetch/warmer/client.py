@@ -10,6 +10,7 @@ import aiohttp
 from yarl import URL
 
 from forefetch import __version__
+from forefetch.http.concurrency import ConcurrencyLimit
 from forefetch.http.messages import Response
 from forefetch.live.backoff import Backoff
 from forefetch.traffic.bots.agents import OWN_AGENT
@@ -26,16 +27,17 @@ _SLOWEST_HIT = 0.1  # seconds, besides the time on the network
 class Throttle:
     """Says when the next request may start. It reads no clock, so it can be tested without waiting."""
 
-    def __init__(self, limits: WarmLimits) -> None:
-        self._limits = limits
-        self._bandwidth = byte_size(limits.bandwidth)
+    def __init__(self, limits: WarmLimits, following: bool = False) -> None:
+        # When following, visitors set the pace, and the policy's budget limits what the origin gets.
+        rate, concurrency, bandwidth = (500, 64, "100MB") if following else (10, 4, "5MB")
+        self._rate, self._bandwidth = limits.rate or rate, byte_size(limits.bandwidth or bandwidth)
         self._by_rate = self._by_bytes = 0.0
         self.backoff = Backoff(_FIRST_PAUSE, _LONGEST_RETRY_AFTER)
+        self.limit = ConcurrencyLimit(limits.concurrency or concurrency)
 
-    @property
-    def concurrency(self) -> int:
+    def has_room(self, under_way: int) -> bool:
         """After trouble, one request finds out whether it is over."""
-        return 1 if self.backoff.troubles else self._limits.concurrency
+        return not under_way if self.backoff.troubles else self.limit.allows(under_way)
 
     def wait(self, now: float) -> float:
         return max(self._by_rate - now, self._by_bytes - now, self.backoff.pause(now))
@@ -43,7 +45,7 @@ class Throttle:
     def reserve(self, now: float) -> float:
         """Take the next turn, and return how long it is until then."""
         wait = self.wait(now)
-        self._by_rate = now + wait + 1 / self._limits.rate
+        self._by_rate = now + wait + 1 / self._rate
         return wait
 
     def received(self, size: int, now: float) -> float:
@@ -72,8 +74,8 @@ class WarmResponse(NamedTuple):
 class WarmClient:
     """Sends GETs. It keeps no cookies, and follows no redirect, since the judge has not seen its target."""
 
-    def __init__(self, via: URL | None, limits: WarmLimits, totals: Warming) -> None:
-        self.throttle = Throttle(limits)
+    def __init__(self, via: URL | None, limits: WarmLimits, totals: Warming, following: bool) -> None:
+        self.throttle = Throttle(limits, following)
         self._totals, timeout = totals, seconds(limits.timeout)
         self._max_bytes = math.inf if limits.max_bytes is None else byte_size(limits.max_bytes)
         self._round_trip = 0.0  # at least; the time that the last connection took to open
@@ -86,6 +88,7 @@ class WarmClient:
             proxy=via,
             timeout=aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout, total=20 * timeout),
             headers={"User-Agent": AGENT},
+            skip_auto_headers=("Accept", "Accept-Encoding"),
             max_field_size=65536,
             trace_configs=[tracing],
         )
@@ -123,6 +126,7 @@ class WarmClient:
         except aiohttp.ClientError as error:
             answer = WarmResponse(error=str(error) or type(error).__name__)
         if answer.is_trouble:
+            self.throttle.limit.failed()
             self.throttle.backoff.failed(began, time.monotonic(), answer.response)
         else:
             self.throttle.backoff.succeeded(began)

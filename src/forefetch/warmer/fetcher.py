@@ -35,7 +35,7 @@ class WarmQueue:
         self, destination: Destination, options: WarmOptions, limits: WarmLimits, largest: int
     ) -> None:
         self.totals, self.dry_run = Warming(), options.dry_run
-        self.client = client = WarmClient(destination.via, limits, self.totals)
+        self.client = client = WarmClient(destination.via, limits, self.totals, bool(options.follow))
         self.findings = CacheFindings(None if limits.ttl is None else seconds(limits.ttl))
         self.filler = Filler(client, self.findings, largest)
         self.last_trouble = ""
@@ -78,7 +78,7 @@ class WarmQueue:
             left = deadline - time.monotonic()
             if left <= 0 or self.idle:
                 return
-            if self.waiting and len(self._under_way) < self._throttle.concurrency:
+            if self.waiting and self._throttle.has_room(len(self._under_way)):
                 left = min(left, self._throttle.wait(time.monotonic()))
             await self._settle(left)
 
@@ -118,9 +118,7 @@ class WarmQueue:
             self._wanted.clear()
         throttle = self._throttle
         while (
-            self.waiting
-            and len(self._under_way) < throttle.concurrency
-            and not throttle.wait(time.monotonic())
+            self.waiting and throttle.has_room(len(self._under_way)) and not throttle.wait(time.monotonic())
         ):
             if self._urgent:
                 self._start(*self._urgent.popleft()[1:])
@@ -140,6 +138,7 @@ class WarmQueue:
             self._under_way.add(asyncio.create_task(self._fetch(target, address, on_end)))
 
     async def _fetch(self, target: WarmUrl, address: Address, on_end: OnEnd) -> None:
+        among = sum(not task.done() for task in self._under_way)
         fill = await self.filler.fill(target, address)
         answer, totals, url = fill.answer, self.totals, str(address.url)
         status = answer.response.status if answer.response else None
@@ -154,6 +153,8 @@ class WarmQueue:
         else:
             self.statuses[status] += 1
             self.findings.note_kept(target, fill.lifetime, None if fill.found else answer.seconds)
+            if not fill.found:
+                self._throttle.limit.answered(among, answer.seconds)
             totals.found, totals.presumed = totals.found + fill.found, totals.presumed + fill.presumed
             result = WarmResult(url, "warmed", status)
         on_end(target, fill)

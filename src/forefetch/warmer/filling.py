@@ -19,6 +19,7 @@ from forefetch.warmer.variants import (
     cannot_match,
     kind_by_name,
     kind_by_type,
+    program_headers,
     varied_by,
 )
 
@@ -55,6 +56,10 @@ class Filler:
 
     async def fill(self, target: WarmUrl, address: Address) -> Fill:
         """The first request starts at once, and any further ones wait for their turn."""
+        if headers := program_headers(target.agent, target.url):
+            headers |= address.headers
+            answer = await self._client.get(address.url, headers, self._largest)
+            return await self._judge(answer, self._findings.of_route(target), address, headers)
         secure = self.secure if address.secure is None else address.secure
         fill = await self._fill_variant(target, address, secure is not False)
         response = fill.answer.response

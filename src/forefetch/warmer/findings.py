@@ -20,6 +20,7 @@ _SHORTEST_ASSUMED = 10.0
 class WarmUrl(NamedTuple):
     url: str  # as the model names it
     route: int
+    agent: str = ""  # of the client who is expected to ask for it
 
 
 @dataclass(slots=True)

@@ -22,12 +22,12 @@ class WarmLimits:
 
     _heading = "Budgets"
 
-    rate: float = 10
-    """Requests a second."""
-    concurrency: int = 4
-    """Requests at a time."""
-    bandwidth: str | float = "5MB"
-    """Bytes a second, on average."""
+    rate: float | None = None
+    """Requests a second. By default 10, or 500 when following a log."""
+    concurrency: int | None = None
+    """Requests at a time. By default 4, or when following a log 64, and fewer if they slow the origin."""
+    bandwidth: str | float | None = None
+    """Bytes a second, on average. By default 5MB, or 100MB when following a log."""
     max_bytes: str | float | None = None
     """Stop after this many bytes in all."""
     top: int = 1000
@@ -44,14 +44,14 @@ class WarmLimits:
             "rate": self.rate,
             "concurrency": self.concurrency,
             "top": self.top,
-            "bandwidth": byte_size(self.bandwidth),
-            "max-bytes": 1 if self.max_bytes is None else byte_size(self.max_bytes),
-            "min-probability": 1 if self.min_probability is None else share(self.min_probability),
-            "ttl": 1 if self.ttl is None else seconds(self.ttl),
+            "bandwidth": self.bandwidth and byte_size(self.bandwidth),
+            "max-bytes": self.max_bytes and byte_size(self.max_bytes),
+            "min-probability": self.min_probability and share(self.min_probability),
+            "ttl": self.ttl and seconds(self.ttl),
             "timeout": seconds(self.timeout),
         }
         for name, amount in amounts.items():
-            if not (isinstance(amount, int | float) and 0 < amount < math.inf):
+            if amount is not None and not (isinstance(amount, int | float) and 0 < amount < math.inf):
                 raise UsageError(f"--{name} must be a number above 0, not {amount!r}.")
 
 
@@ -73,7 +73,7 @@ class WarmOptions(SafetyOption, CookieOption, LogOptions):
     predictor: str = "blend"
     """What makes the guesses when following; habits goes by each visitor's own history."""
     keep_bots: bool = False
-    """Also fetch ahead for programs."""
+    """Also fetch ahead for crawlers and scripts. Players, apps and package managers count without it."""
     admin: str | None = None
     """When following, an address for health and metrics, as 127.0.0.1:9181."""
     duration: str | float | None = None

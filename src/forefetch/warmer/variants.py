@@ -1,4 +1,4 @@
-"""The request headers of today's Chromium, so that behind Vary the cache keeps what visitors ask for."""
+"""The request headers of Chromium and of programs, so that behind Vary the cache keeps what they ask for."""
 
 import re
 from collections.abc import Set
@@ -35,6 +35,33 @@ _TYPES: dict[Kind, bytes] = {
 _MODES: dict[Kind, str] = {"document": "navigate", "font": "cors", "empty": "cors"}
 # Each visitor has their own value of these, so no copy that varies by them is likely to be theirs.
 _OF_ONE_VISITOR = re.compile(r"\*|referer|sec-ch-ua.*|sec-fetch-(?:site|user)")
+_SIMPLE_INDEX = (
+    "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01"
+)
+# Logs show neither header. Each row has an agent, a path, and the Accept and Accept-Encoding, if any.
+_PROGRAMS = (
+    ("^pip/", "/$", _SIMPLE_INDEX, "gzip, deflate"),
+    ("^pip/", "", "*/*", "identity"),
+    ("^npm/", r"\.tgz$", "*/*", "gzip,deflate"),
+    ("^npm/", "", "application/json", "gzip,deflate"),
+    ("^Lavf/", "", "*/*", ""),
+    ("ExoPlayer|AndroidXMedia3", r"\.(?:m3u8|mpd)$", "", "gzip"),
+    ("ExoPlayer|AndroidXMedia3", "", "", "identity"),
+    ("okhttp/", "", "", "gzip"),
+    ("^(?!Mozilla/|Opera/).", "", "*/*", "gzip"),
+)
+
+
+def program_headers(agent: str, url: str) -> dict[str, str]:
+    """What the program with this agent sends for the URL; nothing for a browser."""
+    for name, path, *values in _PROGRAMS:
+        if re.search(name, agent) and re.search(path, url.partition("?")[0]):
+            return {
+                field: value
+                for field, value in zip(("accept", "accept-encoding"), values, strict=True)
+                if value
+            }
+    return {}
 
 
 def kind_by_name(url: str) -> Kind | None:

@@ -19,6 +19,7 @@ from forefetch.warmer.findings import WarmUrl
 
 _ROUTE = np.dtype([("key", "u8")])
 _MOST_ROUTED = 100_000
+_LONGEST_AGENT = 200
 _ROUTE_SECONDS = 600  # for which a URL's route is remembered, as more routes are learned
 _ENOUGH_TO_TELL = 20  # lines with no request among them, or requests with none for the site
 
@@ -60,13 +61,17 @@ class Watcher:
         )
         requests = requests.with_columns(
             url=url_prefix(pl.col("host").fill_null(""), self._learner.pipeline.profile) + pl.col("url"),
-            bytes=pl.when(pl.col("status") == 200).then("bytes").fill_null(0),
+            bytes=pl.when(pl.col("status").is_in((200, 206))).then("bytes").fill_null(0),
         )
         self._note_scheme(requests)
         urls = [*requests["url"], *(link.url for link in judged.links)]
         self._explain_if_foreign(urls[: requests.height])
-        routes = self._routes(url=urls)["key"].tolist()  # a URL that fits no route is one of its own
-        targets = [WarmUrl(url, route or hash(url)) for url, route in zip(urls, routes, strict=True)]
+        agents = [*requests["agent"], *(table["agent"][link.row] for link in judged.links)]
+        routes = self._routes(url=urls)["key"].tolist()
+        targets = [
+            WarmUrl(url, route, (agent or "")[:_LONGEST_AGENT])
+            for url, route, agent in zip(urls, routes, agents, strict=True)
+        ]
         answers = requests.select("bytes", "cache_status", "duration").rows()
         return LogNews(judged, targets[requests.height :], targets[: requests.height], answers)
 

@@ -9,7 +9,7 @@ from forefetch.cache.live_plans import PrefetchPlan
 from forefetch.live.results import JudgedForecast, Link
 from forefetch.mining.events import Forecast
 from forefetch.proxy.learning.prefetching import Prefetcher
-from forefetch.proxy.learning.requests import Variant
+from forefetch.proxy.negotiation import Variant
 from forefetch.proxy.store import USUAL_OVERHEAD, Store, policy_key_of
 
 STEP = 48  # links or events between two turns of serving

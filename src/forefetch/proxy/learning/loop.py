@@ -22,6 +22,8 @@ from forefetch.units import seconds
 # Between these lengths of the queue, the share of visitors who are learned from falls from all to none.
 EASY_WAITING, MAX_WAITING = 10_000, 30_000
 LONGEST_REST = 0.05
+# Small batches follow each other with no rest, until this much of it is owed.
+SMALL_BATCH, MOST_REST_OWED = 64, 2.0
 # Serving is busy when it takes this share of a core. Learning may then take a twentieth of its time.
 BUSY_SHARE, LEARNING_SHARE = 0.75, 0.05
 CHECK_SECONDS = 1
@@ -46,6 +48,7 @@ class Learning:
         self._queue = RequestQueue()
         self._news = asyncio.Event()
         self._stopping = False
+        self._rested_at = 0.0  # when the rests would be over, had none been skipped
         self._closing_learner = ExitStack()
 
     def add(self, batch: list[Exchange]) -> None:
@@ -154,7 +157,11 @@ class Learning:
         await self._dispatcher.follow(judged, variants)
         self._stats.requests_learned += judged.people
         self._stats.requests_of_bots += len(rows) - judged.people
-        await self._rest(monotonic() - began, thread_time() - served)
+        took = monotonic() - began
+        rested_at = max(self._rested_at, began) + took + min(4 * took, LONGEST_REST)
+        self._rested_at = min(rested_at, began + took + MOST_REST_OWED)
+        if len(rows) > SMALL_BATCH or rested_at > self._rested_at:
+            await self._rest(took, thread_time() - served)
 
     async def _rest(self, took: float, used: float) -> None:
         """Pause after a batch that `took` so many seconds, of which the server `used` so many."""

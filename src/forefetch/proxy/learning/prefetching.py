@@ -1,6 +1,7 @@
 """Sending the prefetches and refreshes that the policy has planned, when the origin has time for them."""
 
 from collections import deque
+from functools import partial
 from typing import NamedTuple
 
 from forefetch import __version__
@@ -10,7 +11,7 @@ from forefetch.http.vary import selecting_lines
 from forefetch.live.backoff import Backoff
 from forefetch.proxy.fetching import Fetch, Fetcher, TtlSet
 from forefetch.proxy.forwarding import Forwarding
-from forefetch.proxy.learning.requests import Variant
+from forefetch.proxy.negotiation import Variant
 from forefetch.proxy.store import Entry, policy_key_of
 from forefetch.traffic.bots.agents import OWN_AGENT
 
@@ -25,24 +26,21 @@ _MATCHABLE = frozenset(
     b"accept-language authorization origin x-requested-with hx-request turbo-frame x-inertia rsc next-url"
     b" next-router-state-tree next-router-prefetch next-router-segment-prefetch".split()
 )
-_REPEATABLE = _MATCHABLE | {b"accept"}  # a refresh takes these from the request that it renews
-_OWN_FIELDS = {
-    b"User-Agent": f"{OWN_AGENT}{__version__}".encode(),
-    b"Accept": b"*/*",
-    b"Sec-Purpose": b"prefetch",
-}
+_REPEATABLE = _MATCHABLE | {b"accept"}  # for a program, and for a refresh, it is known what they accept
+_OWN_FIELDS = {b"User-Agent": f"{OWN_AGENT}{__version__}".encode(), b"Sec-Purpose": b"prefetch"}
 
 
 class _Planned(NamedTuple):
     time: float
     request: Request
     is_refresh: bool
+    knows_accept: bool
 
 
 class Prefetcher:
-    def __init__(self, forwarding: Forwarding, fetcher: Fetcher, connections: int) -> None:
+    def __init__(self, forwarding: Forwarding, fetcher: Fetcher) -> None:
         self.failed: list[int] = []  # the policy keys of fetches that brought nothing of use, until taken
-        self._forwarding, self._fetcher, self._connections = forwarding, fetcher, connections
+        self._forwarding, self._fetcher = forwarding, fetcher
         self._store, self._origin, self._stats = fetcher.store, fetcher.origin, fetcher.stats
         self._clock = fetcher.clock
         self._queue: deque[_Planned] = deque()
@@ -58,16 +56,19 @@ class Prefetcher:
 
     def add(self, target: bytes, variant: Variant) -> None:
         """Of the request that led to the guess, a prefetch takes only what selects that visitor's variant."""
-        negotiated = ((b"Accept-Encoding", variant.encodings), (b"Accept-Language", variant.languages))
-        self._plan(variant.host, target, variant.route, [line for line in negotiated if line[1]], False)
+        lines = self._fetcher.negotiation.lines(target, variant)
+        request = self._request(variant.host, target, variant.route, lines)
+        self._queue.append(_Planned(self._clock(), request, False, bool(variant.program)))
 
     def add_refresh(self, entry: Entry) -> None:
         """Ask again for the very variant and coding that is stored."""
         stored, (host, slash, path) = entry.stored, entry.key.partition(b"/")
         if _REPEATABLE.issuperset(stored.vary):
             route, lines = selecting_lines(stored.variant, stored.vary)
-            self._plan(
-                host, slash + path, route, [*lines, (b"Accept-Encoding", offer_for(stored.coding))], True
+            lines.append((b"Accept-Encoding", offer_for(stored.coding)))
+            lines += [] if b"accept" in stored.vary else [(b"Accept", b"*/*")]
+            self._queue.append(
+                _Planned(self._clock(), self._request(host, slash + path, route, lines), True, True)
             )
         else:
             self._store.policy.cancel(entry.policy_key)
@@ -83,7 +84,7 @@ class Prefetcher:
             if paused or now - planned.time > PATIENCE_SECONDS or len(self._queue) > MAX_QUEUED:
                 self._stats.prefetches_skipped += 1
                 self._store.policy.cancel(policy_key_of(self._queue.popleft().request.key))
-            elif self._load() < self._connections:
+            elif self._origin.limit.allows(self._load()):
                 self._send(self._queue.popleft(), now)
             else:
                 return
@@ -91,11 +92,9 @@ class Prefetcher:
     def stop(self) -> None:
         self._stopped = True
 
-    def _plan(
-        self, host: bytes, target: bytes, route: tuple[Line, ...], lines: list[Line], is_refresh: bool
-    ) -> None:
-        request = Request.of(b"GET", target, list((_OWN_FIELDS | dict(lines)).items()), host, route)
-        self._queue.append(_Planned(self._clock(), self._forwarding.onward(request, None), is_refresh))
+    def _request(self, host: bytes, target: bytes, route: tuple[Line, ...], lines: list[Line]) -> Request:
+        lines = [line for line in (_OWN_FIELDS | dict(lines)).items() if line[1]]
+        return self._forwarding.onward(Request.of(b"GET", target, lines, host, route), None)
 
     def _load(self) -> int:
         """Requests that the origin is working on, and prefetches that it is still sending."""
@@ -112,22 +111,23 @@ class Prefetcher:
             store.policy.cancel(policy_key)
         elif demanded := self._fetcher.under_way(request, store.vary(request.key) or ()):
             demanded.on_end.append(lambda _: store.policy.cancel(policy_key))
-        elif entry and entry.policy_key != policy_key and entry.stored.freshness.left(now) > PATIENCE_SECONDS:
-            store.policy.cancel(policy_key)  # it is there, though the policy knows it by another key
-            self._futile.add(request.key, now)
+        elif entry and not planned.is_refresh and entry.stored.freshness.left(now) > PATIENCE_SECONDS:
+            store.policy.cancel(policy_key)
+            if entry.policy_key != policy_key:  # the policy knows it by another key, and would ask again
+                self._futile.add(request.key, now)
         else:
             fetch = self._fetcher.start(request, stored, prefetch=True)
-            fetch.on_end.append(self._ended)
+            fetch.on_end.append(partial(self._ended, planned))
             self._running.add(fetch)
             self._stats.prefetches_started += 1
             self._stats.refreshes_started += planned.is_refresh
 
-    def _ended(self, fetch: Fetch) -> None:
+    def _ended(self, planned: _Planned, fetch: Fetch) -> None:
         self._running.remove(fetch)
         now, stored, key = self._clock(), fetch.stored, fetch.request.key
         if not fetch.complete:
             self._store.policy.fail(policy_key_of(key))
-        matchable = _REPEATABLE if fetch.stale else _MATCHABLE
+        matchable = _REPEATABLE if fetch.stale or planned.knows_accept else _MATCHABLE
         if stored:
             useful = fetch.complete and matchable.issuperset(stored.vary) and stored.freshness.left(now) > 0
         else:  # no answer: the URL is to blame unless it has been served before

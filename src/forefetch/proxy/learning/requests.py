@@ -3,25 +3,16 @@
 import pickle
 import zlib
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any
 
-from forefetch.http.messages import Line
 from forefetch.http.sharing import purpose_of
+from forefetch.proxy.negotiation import Variant, variant_fields
 from forefetch.proxy.stats import BYPASS, OWN
 from forefetch.proxy.wire.exchange import Exchange
 
 MAX_BATCH = 1024
 LONGEST_URL = 2048
 LONGEST_FIELD = 400
-
-
-class Variant(NamedTuple):
-    """The parts of a request that a prefetch repeats, so that it gets what that visitor would."""
-
-    host: bytes
-    route: tuple[Line, ...]
-    encodings: bytes
-    languages: bytes
 
 
 class RequestQueue:
@@ -38,7 +29,7 @@ class RequestQueue:
     def add(self, exchanges: list[Exchange]) -> None:
         exchanges = list(filter(_is_learnable, exchanges))
         self._rows += map(_row_of, exchanges)
-        self._variants += map(_variant_of, exchanges)
+        self._variants += [variant_fields(exchange.request) for exchange in exchanges]
         while len(self._rows) >= 2 * MAX_BATCH:
             self._packed.append(zlib.compress(pickle.dumps(self._take_loose()), 1))
 
@@ -80,10 +71,3 @@ def _row_of(exchange: Exchange) -> tuple[Any, ...]:
         exchange.ended - exchange.began,
         None if exchange.shared and exchange.outcome != BYPASS else BYPASS,
     )
-
-
-def _variant_of(exchange: Exchange) -> tuple[Any, ...]:
-    request = exchange.request
-    field = request.fields.get
-    encodings, languages = field(b"accept-encoding", b""), field(b"accept-language", b"")
-    return request.host, request.route, encodings[:LONGEST_FIELD], languages[:LONGEST_FIELD]

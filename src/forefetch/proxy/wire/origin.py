@@ -11,6 +11,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult
 
+from forefetch.http.concurrency import ConcurrencyLimit
 from forefetch.proxy.wire.connection import WriteBatch
 from forefetch.proxy.wire.outbound import Outbound
 
@@ -31,7 +32,14 @@ class OriginError(ConnectionError):
 
 
 class OriginPool:
-    def __init__(self, url: SplitResult, timeout: float, max_calls: int, clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        url: SplitResult,
+        timeout: float,
+        max_calls: int,
+        limit: ConcurrencyLimit,
+        clock: Callable[[], float],
+    ) -> None:
         self.calls: set[OriginCall] = set()
         self.unanswered = 0  # calls that are still without a response head
         self.requests = 0
@@ -39,6 +47,7 @@ class OriginPool:
         self.last_trouble = -math.inf  # when it last failed, or said that it is overloaded
         self.timeout = timeout
         self.max_calls = max_calls
+        self.limit = limit  # which only prefetches keep to
         self.clock = clock
         self._host = url.hostname or ""
         self._tls = ssl.create_default_context() if url.scheme == "https" else None
@@ -75,9 +84,13 @@ class OriginPool:
             raise OriginError("it closed the connection at once")
         return connection
 
+    def note_trouble(self) -> None:
+        self.last_trouble = self.clock()
+        self.limit.failed()
+
     def note_failure(self, error: OriginError) -> None:
         self.failures += 1
-        self.last_trouble = self.clock()
+        self.note_trouble()
         if monotonic() >= self._next_complaint:
             self._next_complaint = monotonic() + COMPLAINT_SECONDS
             logging.getLogger("forefetch").warning("The origin failed: %s.", error)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable
+from time import monotonic
 from typing import Protocol
 
 from forefetch.http.invalidation import SAFE_METHODS
@@ -37,6 +38,7 @@ class OriginCall:
     """
 
     __slots__ = (
+        "_among",
         "_answered",
         "_connecting",
         "_connection",
@@ -46,6 +48,7 @@ class OriginCall:
         "_pool",
         "_receiver",
         "_request",
+        "_sent",
         "_uploading",
     )
 
@@ -66,6 +69,7 @@ class OriginCall:
         pool.calls.add(self)
         pool.requests += 1
         pool.unanswered += 1
+        self._among, self._sent = pool.unanswered, 0.0
         if len(pool.calls) > pool.max_calls:
             asyncio.get_running_loop().call_soon(
                 self._fail, OriginError("too many requests are waiting for it", 503)
@@ -159,14 +163,16 @@ class OriginCall:
             self.on_room()
 
     def _send(self, connection: Outbound) -> None:
-        self._connection = connection
+        self._connection, self._sent = connection, monotonic()
         connection.begin(self._request, self)
 
     def _note_head(self, head: Response) -> None:
         pool, self._answered = self._pool, True
         pool.unanswered -= 1
         if head.status in _OVERLOADED:
-            pool.last_trouble = pool.clock()
+            pool.note_trouble()
+        elif not self._has_body:  # an upload takes the client's time too
+            pool.limit.answered(self._among, monotonic() - self._sent)
         if b"date" not in head.fields:  # RFC 9110, 6.6.1
             head.fields[b"date"] = http_date(int(pool.clock()))
             head.lines.append((b"Date", head.fields[b"date"]))

@@ -75,11 +75,12 @@ class OnlineSafetyFilter:
         return self._context.unseen(self._urls_of(items), self._records[items])
 
     def route_keys(self, urls: pl.Series) -> NDArray[np.uint64]:
-        """For each URL identity, a key of its route's pattern, or 0 if it has no route yet."""
+        """For each URL identity, a key of its route's pattern, or else of the URL without its ids."""
         table = self._context.judge.table
         routes = table.tree.match(urls).tolist()
         keys = {route: stable_key(example_of(table.parts[route])) for route in set(routes) - {-1}}
-        return np.array([keys.get(route, 0) for route in routes], np.uint64)
+        shapes = stable_keys(urls.str.replace_all(r"[^/.?&=]*[0-9][^/.?&=]*|[^/.?&=]{16,}", "0")).tolist()
+        return np.array(list(map(keys.get, routes, shapes)), np.uint64)
 
     def sizes(self, items: NDArray[np.int64]) -> NDArray[np.int64]:
         """The largest size seen for each item."""
