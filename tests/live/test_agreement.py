@@ -35,8 +35,8 @@ class Recording(LivePipeline):
         self.events, self.requests, self._visits = [], 0, {}
         super().__init__(model, settings or LiveSettings())
 
-    def observe(self, batch, failed=()):
-        judged = super().observe(batch, failed)
+    def observe(self, batch, *others):
+        judged = super().observe(batch, *others)
         self.events += readable(judged.events, self.urls, self._visits, len(self.events))
         self.requests += len(batch.time)
         return judged

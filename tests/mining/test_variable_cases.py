@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import forefetch
+from forefetch.mining.stream import events_of
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict.variables.catalog import LogCatalog
 from forefetch.predict.variables.proposer import Proposer
@@ -36,7 +37,10 @@ def listed(counts):
 
 def made_up(counts, url):
     catalog = LogCatalog(pl.DataFrame({"url": [url], "key": stable_keys(pl.Series([url]))}))
-    request = np.zeros(1, np.int32), np.array([not url.endswith(".ts")]), np.ones(1, np.float32)
+    events = events_of(
+        pl.DataFrame({"item": [0]}).with_columns(time=1, visitor=0, visit=0, status=200, source=-1, access=0)
+    )
+    request = events, np.array([not url.endswith(".ts")]), np.ones(1, np.float32)
     return catalog.urls_of(Proposer(counts, catalog).propose(*request, 0.3)["item"]).to_list()
 
 

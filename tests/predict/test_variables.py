@@ -12,8 +12,6 @@ from forefetch.predict.training_data import TrainingPart
 from forefetch.predict.variables.catalog import LogCatalog
 from forefetch.predict.variables.predictor import (
     MOST_FAILURES,
-    MOST_GUESSES,
-    MOST_STEPS,
     MOST_UNUSED,
     WithVariables,
 )
@@ -136,15 +134,9 @@ def test_a_visitor_who_uses_no_guess_gets_no_more():
     assert offered[-1] == ["/a/77777/x"]
 
 
-def test_a_visitor_cannot_walk_the_ids():
-    walk = [f"/list?page={n}" for n in range(1000, 1010 + MOST_STEPS)]
-    assert Fetcher([walk]).run() == [[url] for url in walk[1 : MOST_STEPS + 1]] + [[]] * 10
-
-
-def test_a_visitor_cannot_have_us_fetch_for_ever():
-    fetcher = Fetcher([[url for visit in readings(MOST_GUESSES + 50, 500_000) for url in visit]])
-    forecast = fetcher.predictor.observe(fetcher.events, 16)
-    assert len(set(forecast.item[forecast.basis == MADE_UP])) == MOST_GUESSES
+def test_a_browser_gets_one_step_beyond_what_it_asks_for_itself():
+    walk = [f"/list?page={n}" for n in range(1000, 1101)]
+    assert Fetcher([walk[:-1]]).run() == [[url] for url in walk[1:]]
 
 
 def test_a_site_without_such_structure_gets_no_case_and_no_guess():

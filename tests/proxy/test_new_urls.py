@@ -2,7 +2,7 @@
 
 import pytest
 
-from forefetch.predict.variables.predictor import MOST_FAILURES, MOST_STEPS
+from forefetch.predict.variables.predictor import MOST_FAILURES
 from forefetch.traffic.safety.settings import SafetyRules
 from tests.articles import readings
 from tests.proxy.rig import cache_status
@@ -71,8 +71,8 @@ def test_a_url_whose_prefetch_gets_no_answer_is_not_tried_again(taught, origin):
     assert prefetched_after(proxy, origin, *[["/article/777"]] * 8) == ["/article/777/figures"]
 
 
-def test_a_prefetch_leads_to_no_other_and_one_visitor_s_walk_ends(taught, origin):
+def test_a_prefetch_leads_to_no_other(taught, origin):
     proxy = taught([[f"/list?page={n}", f"/list?page={n + 1}"] for n in range(1, 120, 3)])
     assert prefetched_after(proxy, origin, ["/list?page=500"]) == ["/list?page=501"]
-    walk = prefetched_after(proxy, origin, [f"/list?page={n}" for n in range(1000, 1000 + 20 + MOST_STEPS)])
-    assert len(walk) <= 1 + MOST_STEPS
+    walk = [f"/list?page={n}" for n in range(1000, 1030)]
+    assert set(prefetched_after(proxy, origin, walk[:-1])[1:]) <= set(walk[1:])

@@ -8,7 +8,16 @@ from forefetch.live.batch import RequestBatch
 from forefetch.live.memo import RuleMemo
 from forefetch.live.urls import LiveUrls
 from forefetch.live.visitors import LiveVisitors
-from forefetch.traffic.access import INDEXED, NAMED, PROGRAM, SIGNED_IN, STREAMED, UNSHARED, is_from_search
+from forefetch.traffic.access import (
+    CALL,
+    INDEXED,
+    NAMED,
+    PROGRAM,
+    SIGNED_IN,
+    STREAMED,
+    UNSHARED,
+    is_from_search,
+)
 from forefetch.traffic.bots.agents import is_own, is_program
 from forefetch.traffic.bots.behaviour import (
     NEAR_SECONDS,
@@ -97,7 +106,9 @@ class Encoder:
         named = np.fromiter(map(bool, batch.user), np.bool_, len(rows))
         named = rows["personal"] if self._profile.forward_proxy else named
         access = np.where(named, NAMED | SIGNED_IN, referrers["search"] * INDEXED)
-        access |= senders["program"] * PROGRAM | targets["streamed"] * STREAMED
+        access |= senders["program"] * PROGRAM | np.where(
+            targets["streamed"], STREAMED, senders["program"] * CALL
+        )
         rows["access"] = access | (kinds["passed"] | rows["personal"]) * UNSHARED
         return rows if self._keep_bots else self._without_caught_bots(rows, targets)
 

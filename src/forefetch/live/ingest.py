@@ -51,7 +51,6 @@ class Ingest:
         self.unstorable[rows["row"]] = ~urls["storable"][rows["item"]]
         self._visitors.state["served"][rows["slot"][rows["outcome"] == SUCCESS]] = True
         views = self._views.of(rows)
-        urls["served"][views["item"]] = True
         self._record(views.compress(~views["personal"]))  # a stranger might not have got the others
         self._note_setbacks(rows)
         self._release_refusals()

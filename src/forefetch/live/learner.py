@@ -55,9 +55,11 @@ class LiveLearner:
             self._model = Model().denying(self._model.deny)
         return_freed_memory()
 
-    def observe(self, batch: RequestBatch, failed: Sequence[int] = ()) -> JudgedForecast:
+    def observe(
+        self, batch: RequestBatch, failed: Sequence[int] = (), origin_seconds: float = 0
+    ) -> JudgedForecast:
         """As `LivePipeline.observe`."""
-        forecast = self.pipeline.observe(batch, failed)
+        forecast = self.pipeline.observe(batch, failed, origin_seconds)
         self._kept.add(self.pipeline.storable(batch), forecast.people)
         while self.pipeline.urls.released:
             self._kept.add_facts(self.pipeline.urls.released.pop(0))

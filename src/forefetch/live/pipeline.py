@@ -114,11 +114,16 @@ class LivePipeline:
             self.recall(*self._recalled)
         self._max_counts = max(COUNTS_PER_URL * settings.max_urls, len(counts.table) * 5 // 4)
 
-    def observe(self, batch: RequestBatch, failed: Sequence[int] = ()) -> JudgedForecast:
+    def observe(
+        self, batch: RequestBatch, failed: Sequence[int] = (), origin_seconds: float = 0
+    ) -> JudgedForecast:
         """Take the next requests, and give the guesses made after each that counts.
 
-        `failed` are the items whose prefetches brought nothing of use to a shared cache.
+        `failed` are the items whose prefetches brought nothing of use to a shared cache. `origin_seconds` is
+        how long a fetch usually takes, if that is known.
         """
+        if origin_seconds and isinstance(self._predictor, WithVariables):
+            self._predictor.windows.origin_seconds = origin_seconds
         if failed and not self._renumbered and isinstance(self._predictor, WithVariables):
             self._predictor.note_failed_fetches(np.array(failed, np.int32))
         if self.unsettled and batch.time:

@@ -37,7 +37,6 @@ _URL = np.dtype(
         ("open_to_all", "?"),  # the home page or robots.txt
         ("storable", "?"),  # the model or a stranger has named it
         ("made_up", "?"),  # a case with variables has led to it
-        ("served", "?"),  # to some visitor
         ("typed", "f8"),  # answers of 200 with a content type
         ("html", "f8"),  # those of them that were HTML
     ],
@@ -64,7 +63,7 @@ class LiveUrls:
         self.intern(frame["url"])
         stored, successes = self.state[: frame.height], frame["successes"].to_numpy()
         pages = self.traits["is_page"][: frame.height] = frame["is_page"].to_numpy()
-        stored["storable"], stored["served"] = True, successes > 0
+        stored["storable"] = True
         stored["typed"], stored["html"] = successes, successes * pages
 
     def __len__(self) -> int:
@@ -138,10 +137,11 @@ class LiveUrls:
         state, host, now = self.state.take(items), hosts[latest[items]], float(events.time[-1])
         safe, sizes, was_safe = self.judge.allows(items, now), self.judge.sizes(items), state["link_safe"]
         due = (state["link_host"] != host) | (np.abs(now - state["link_time"]) > RECHECK_SECONDS)
-        if not self._rules.known_urls_only and (unseen := state["made_up"] & ~state["served"]).any():
+        if not self._rules.known_urls_only and (unseen := state["made_up"] & ~safe).any():
             safe[unseen] = was_safe[unseen]  # a verdict by route takes a while, so it is kept until due
             if (unseen := unseen & due).any():
-                safe[unseen], sizes[unseen] = self.judge.allows_unseen(items[unseen])
+                safe[unseen], estimates = self.judge.allows_unseen(items[unseen])
+                sizes[unseen] = np.where(sizes[unseen], sizes[unseen], estimates)
         news = (due | (was_safe != safe)) & (safe | was_safe | np.isin(items, forecast.item, kind="table"))
         items, safe = items[news], safe[news]
         for name, value in (("link_host", host[news]), ("link_safe", safe), ("link_time", now)):

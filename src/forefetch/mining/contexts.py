@@ -26,6 +26,10 @@ NEARBY_BEFORE = 17
 NEARBY_PAGE = 18
 KINDS = 19
 NEIGHBOUR = 19  # a page, and the pages near it in a visit, before or after
+FOLLOWERS = 20  # a program's call, and those that came after it without a pause; a key for each band
+
+BAND_ENDS = np.array([4, 8, 16, 32, 63])  # how many requests later, at most
+PAUSE_SECONDS = 3.0
 
 ANY_KEY, REPEAT_KEY = np.uint64(0x101), np.uint64(0x201)  # all requests; those already made in their visit
 
@@ -38,6 +42,11 @@ def _link_key(traits: Traits, page: np.int32) -> np.uint64:
 @tight
 def neighbour_key(traits: Traits, page: int) -> np.uint64:
     return combine(np.uint64(NEIGHBOUR), traits[page].key)
+
+
+@tight
+def followers_key(traits: Traits, item: int, band: int) -> np.uint64:
+    return combine(combine(np.uint64(FOLLOWERS), band), traits[item].key)
 
 
 @tight

@@ -10,11 +10,23 @@ from numpy.typing import NDArray
 from forefetch.compiled import Record, as_int, tight, tight_kernel
 from forefetch.errors import ForefetchError
 from forefetch.mining.cases import NEARBY_CASES, SOON, STRINGS, CaseShape, inside, problem_buffer, queue_cases
-from forefetch.mining.contexts import ANY_KEY, KINDS, LINK, REPEAT_KEY, SKIP, neighbour_key, side_contexts
+from forefetch.mining.contexts import (
+    ANY_KEY,
+    BAND_ENDS,
+    KINDS,
+    LINK,
+    PAUSE_SECONDS,
+    REPEAT_KEY,
+    SKIP,
+    followers_key,
+    neighbour_key,
+    side_contexts,
+)
 from forefetch.mining.count_table import ADDITION, BATCH, TOTAL, CountTable, Rows, combine, queue
 from forefetch.mining.events import SAME_VISIT, Events
-from forefetch.mining.recent_requests import RecentRequests, advance
+from forefetch.mining.recent_requests import RecentRequests, advance, item_at, time_at
 from forefetch.mining.stream import Traits
+from forefetch.traffic.access import CALL
 
 MAX_CASES = 50_000_000  # before thresholds; sets and long windows multiply them
 # By how many other pages lie between two. They are binary fractions, so that sums are exact in any order.
@@ -42,7 +54,7 @@ class NgramCounts:
         self.floor = 0.0  # counts up to this were pruned
         self.shape = shape
         additions = shape.problems_per_request() * shape.window.requests + KINDS + SOON.requests
-        additions += 2 * len(_CLOSENESS)
+        additions += 2 * len(_CLOSENESS) + int(BAND_ENDS[-1]) + 1
         self._plan = _Plan(shape, for_blend, additions, problem_buffer(), np.zeros(KINDS, np.uint64))
 
     def copy(self) -> "NgramCounts":
@@ -111,6 +123,8 @@ def _pool(events: Events, weights: NDArray[np.float64], openings: NDArray[np.voi
         if events.start[row] != SAME_VISIT:
             visit, first = np.uint64(0), row
         visit = combine(combine(visit, as_int(events.item[row])), as_int(events.source[row]))
+        if events.access[row] & CALL:
+            visit = combine(visit, row > first and events.time[row] - events.time[row - 1] > PAUSE_SECONDS)
         near = 1
         while near <= row - first and inside(SOON, near, events.time[row] - events.time[row - near]):
             near += 1
@@ -133,6 +147,22 @@ def _queue_neighbours(
             break
         for context, follower in ((other, page), (page, other)):
             size = queue(additions, size, neighbour_key(traits, context), follower, close, True)
+    return size
+
+
+@tight
+def _queue_follower(
+    additions: NDArray[np.void], size: int, recent: RecentRequests, traits: Traits, slot: int, weight: float
+) -> int:
+    """Queue counts of the last request after each earlier one, back to a pause or to the same URL."""
+    item, band = item_at(recent, slot, 0), 0
+    size = queue(additions, size, followers_key(traits, item, 0), TOTAL, weight, True)
+    for back in range(1, min(recent.head[slot].in_visit, BAND_ENDS[-1] + 1)):
+        earlier = item_at(recent, slot, back)
+        if earlier == item or time_at(recent, slot, back - 1) - time_at(recent, slot, back) > PAUSE_SECONDS:
+            break
+        band += back > BAND_ENDS[band]
+        size = queue(additions, size, followers_key(traits, earlier, band), item, weight, False)
     return size
 
 
@@ -167,6 +197,8 @@ def _learn(
         for turn in range(1 + plan.for_blend):
             shape = NEARBY_CASES if turn else plan.shape
             size = queue_cases(additions, size, recent, traits, slot, shape, plan.problems, weight)
+        if plan.for_blend and events.access[row] & CALL:
+            size = _queue_follower(additions, size, recent, traits, slot, weight)
         size = queue(additions, size, ANY_KEY, item, weight, True)
         tallies[item].requests += weight
         if plan.for_blend and head.repeated:

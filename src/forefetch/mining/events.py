@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from forefetch.compiled import as_int, tight
+
 SAME_VISIT, NEW_VISIT, NEW_VISITOR = 0, 1, 2
 # Two bases of a guess: the paper's default case, and a case with variables, whose URL may be a new one.
 FALLBACK, MADE_UP = 0, 127
@@ -43,6 +45,30 @@ class Forecast(NamedTuple):
         shape = (rows, width)
         chances = (np.zeros(shape, np.float32) for _ in range(3))
         return Forecast(np.full(shape, -1, np.int32), *chances, np.zeros(shape, np.int8))  # type: ignore[call-arg,arg-type]
+
+    def widened(self, width: int) -> "Forecast":
+        padding = Forecast.empty(len(self.item), max(width - self.item.shape[1], 0))
+        return Forecast._make(map(np.hstack, zip(self, padding, strict=True)))  # type: ignore[arg-type]
+
+
+@tight
+def put_guess(
+    forecast: Forecast, row: int, item: int, chance: float, soon: float, ahead: float, basis: int
+) -> None:
+    """Add a guess to a row, which stays in order. Where the row has it, each chance is the higher one."""
+    items, bases = forecast.item[row], forecast.basis[row]
+    nexts, soons, aheads, at = forecast.next[row], forecast.soon[row], forecast.ahead[row], 0
+    while at < len(items) - 1 and items[at] != item and items[at] >= 0:
+        at += 1
+    if items[at] == item:
+        basis = basis if soon > soons[at] else as_int(bases[at])
+        chance, soon, ahead = max(chance, nexts[at]), max(soon, soons[at]), max(ahead, aheads[at])
+    elif items[at] >= 0 and nexts[at] >= chance:
+        return
+    while at and nexts[at - 1] < chance:
+        items[at], bases[at] = items[at - 1], bases[at - 1]
+        nexts[at], soons[at], aheads[at], at = nexts[at - 1], soons[at - 1], aheads[at - 1], at - 1
+    items[at], bases[at], nexts[at], soons[at], aheads[at] = item, basis, chance, soon, ahead
 
 
 class Predictor(Protocol):

@@ -134,7 +134,7 @@ class Explainer:
 
     def _requests(self, visit: pl.DataFrame) -> pl.DataFrame:
         gap = pl.when("is_page").then(_READING_SECONDS).otherwise(_LOADING_SECONDS) * self._timed
-        return visit.select("item", time=gap.cum_sum(), visitor=0, visit=0, status=200, source=-1)
+        return visit.select("item", time=gap.cum_sum(), visitor=0, visit=0, status=200, source=-1, access=0)
 
 
 def _phrase(basis: int, visit: pl.DataFrame) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import polars as pl
 
+from forefetch.mining.variable_cases.counter import SCHEMA as VARIABLE_COLUMNS
 from forefetch.predict.archive import VERSION, Stored
 from forefetch.predict.fingerprints import Fingerprints
 from forefetch.predict.history import UPDATED
@@ -127,3 +128,10 @@ def _forget_sites_that_have_left(model: Stored) -> None:
     """In format 2, a model that had once met a second site refused every export from then on."""
     if len(model["history"]["profile"]["sites"]) < 2:
         model["clicks"]["mixed_sites"] = ""
+
+
+@_from_format(2)
+def _add_shared_ids(model: Stored) -> None:
+    if "variables" in model:
+        frame = model["variables"]["frame"].with_columns(shared_ids=pl.lit(0, pl.UInt64))
+        model["variables"]["frame"] = frame.select(VARIABLE_COLUMNS.names())

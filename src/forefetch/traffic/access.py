@@ -30,6 +30,9 @@ INDEXED = 8  # a search engine referred to it, so a crawler could see it
 PROGRAM = 16  # a player, an app or a package manager sent it
 STREAMED = 32  # it is for a playlist or a segment of a stream
 UNSHARED = 64  # the cache says that it could not keep the answer for others
+CALL = 128  # it is a program's, and not STREAMED
+HURRIED = CALL | STREAMED  # no person chooses the next request, so it may come at once
+PERSONAL = SIGNED_IN | UNSHARED
 
 # Pages that only signed-in visitors are linked to. /account is none: it shows strangers a login form.
 _SIGNED_IN_PAGES = (
@@ -74,6 +77,7 @@ def access_of(
     indexed = log.referrer.where(is_from_search(VALUE)) & ~signed_in
     bits = {NAMED: named, SIGNED_IN: signed_in, LINKED: linked, INDEXED: indexed, PROGRAM: log.of_program}
     bits[STREAMED] = index.item.where(is_stream_part(VALUE))
+    bits[CALL] = bits[PROGRAM] & ~bits[STREAMED]
     bits[UNSHARED] = were_passed(log.cache_status.values)[log.cache_status.ids]
     access = np.zeros(len(named), np.uint8)
     for bit, rows in bits.items():

@@ -11,6 +11,10 @@ _DOWNLOAD_EXTENSIONS = (
     "|mp[234]|mpe?g|m4[asv]|cmf[avt]|mov|qt|avi|wmv|flv|mkv|webm|og[agv]|opus|wav|au|aiff?|aac|flac|ram?|ts|m3u8?|mpd|vtt"
     "|sql|bak|log|conf|ini|ya?ml|patch|diff|sh|asc|sig|pem|crt"
 )
+_STREAM_PART = (
+    r"(?i-u:\.(?:m3u8|mpd|m4s|ts|cmf[avt]|dash|aac|vtt)"
+    r"|(?:init|seg|chunk|frag)[a-z0-9_-]*\.(?:mp4|m4[av]|webm))$"
+)
 FILE_EXTENSIONS = f"{EMBEDDED_EXTENSIONS}|{_DOWNLOAD_EXTENSIONS}"
 _END = r"(?:[/?;]|$)"
 
@@ -66,7 +70,7 @@ def is_download(url: pl.Expr) -> pl.Expr:
 
 def is_stream_part(url: pl.Expr) -> pl.Expr:
     """A playlist or a segment of HLS or DASH."""
-    return path_of(url).str.contains(r"(?i-u:\.(?:m3u8|mpd|m4s|ts|cmf[avt]|aac|vtt))$")
+    return path_of(url).str.contains(_STREAM_PART)
 
 
 def is_feed(url: pl.Expr) -> pl.Expr:

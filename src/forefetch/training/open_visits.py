@@ -7,7 +7,7 @@ import polars as pl
 
 from forefetch.habit_rules.visitor_key import persons
 from forefetch.predict.history import OPEN_VISITS
-from forefetch.traffic.access import PROGRAM
+from forefetch.traffic.access import HURRIED, PROGRAM
 from forefetch.traffic.assembly import sources
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.encoding.dictionary import pick
@@ -24,7 +24,7 @@ def with_context(traffic: Traffic, visits: pl.DataFrame, key: bytes | None) -> T
     if visits.is_empty():
         return traffic
     arrivals = traffic.requests.group_by("visitor").agg(
-        pl.col("access").first() & PROGRAM, arrived=pl.col("time").first()
+        pl.col("access").first() & (PROGRAM | HURRIED), arrived=pl.col("time").first()
     )
     arrivals = arrivals.with_columns(person=_persons(traffic, arrivals, key))
     earlier = visits.join(arrivals, on="person", maintain_order="left").filter(
@@ -43,7 +43,7 @@ def with_context(traffic: Traffic, visits: pl.DataFrame, key: bytes | None) -> T
         item=pl.col("key").replace_strict(*ids),
         source=pl.col("source").replace_strict(*ids, default=-1),
         object=pl.lit(0, pl.Int32),  # only counted requests are asked for theirs
-        view=pl.col("is_page") & (pl.col("access") == 0),
+        view=pl.col("is_page") & (pl.col("access") & PROGRAM == 0),
         weight=0.0,
     )
     requests = pl.concat([context, traffic.requests.with_columns(weight=1.0)], how="diagonal")

@@ -70,11 +70,11 @@ class PredictionFeed:
         safe = self._judge.allows(numbers, np.where(seen, items, -1))
         guessed, sizes = safe[:, 1:], np.zeros(forecast.item.shape, np.int64)
         # Whether the log will ever show a made-up URL is the future, so all are judged alike, by their text.
-        unseen = np.nonzero((forecast.basis == MADE_UP) & ~seen[:, 1:])
-        if len(unseen[0]) and self._fetches_unseen:
-            urls = self._catalog.urls_of(forecast.item[unseen])
-            guessed[unseen], estimates = self._judge.allows_unseen(numbers[unseen[0]], urls)
-            sizes[unseen] = np.maximum(estimates, 1)
+        unproven = np.nonzero((forecast.basis == MADE_UP) & ~guessed)
+        if len(unproven[0]) and self._fetches_unseen:
+            urls = self._catalog.urls_of(forecast.item[unproven])
+            guessed[unproven], estimates = self._judge.allows_unseen(numbers[unproven[0]], urls)
+            sizes[unproven] = np.maximum(estimates, 1) * ~seen[:, 1:][unproven]
         targets = self._targets_up_to(int(items.max(initial=0)))
         return Predictions.of(events, forecast, targets, guessed, sizes, refreshable=safe[:, 0])
 

@@ -157,6 +157,7 @@ class Sweep:
         catalog, width = LogCatalog(self.parts.test.items), guesses_wanted(self.settings)
         if isinstance(predictor, Blend):
             predictor = WithVariables(predictor, self.training.variables, catalog, fetched=True)
+            predictor.windows.origin_seconds = float(self.trace.seconds[: self.trace.warm_up].mean())
         return PredictionFeed(self.parts, predictor, catalog, width, self.safety, spec.purpose)
 
     def follow(self, feed: PredictionFeed, replays: Sequence[Replay], pool: Executor) -> None:

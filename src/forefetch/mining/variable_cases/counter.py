@@ -1,7 +1,7 @@
 """Counting cases with variables.
 
 Each request is compared with the visit's latest pages, and an asset also with its latest assets. Where it can
-be written from the variables of one of them, that is a case.
+be written from the variables of one of them, that is a case. A program's calls all count as pages here.
 """
 
 from typing import NamedTuple
@@ -23,9 +23,10 @@ from forefetch.mining.variable_cases.templates import (
     write_solution,
     write_step,
 )
+from forefetch.traffic.access import CALL, HURRIED, PERSONAL, PROGRAM, STREAMED
 
 SUMS = ("count", "next", "next_page", "between", "pages_between", "timely")
-SKETCHES = ("values", "visitors")
+SKETCHES = ("values", "visitors", "shared_ids")
 SCHEMA = pl.Schema(
     {
         "key": pl.UInt64(),
@@ -38,6 +39,7 @@ SCHEMA = pl.Schema(
         "timely": pl.Float64(),  # late enough for a prefetch
         "values": pl.UInt64(),  # one of 64 bits for each value that was carried
         "visitors": pl.UInt64(),  # and for each visitor
+        "shared_ids": pl.UInt64(),  # and for each id under which a stranger got an answer that may be shared
         "is_page": pl.Boolean(),  # the solution
         "templates": pl.String(),  # the problem, a tab and the solution; null if they are withheld
     }
@@ -47,6 +49,7 @@ _ROW = np.dtype([(name, "f8" if name in SUMS else "?" if name == "is_page" else 
 
 WINDOW = 8  # the pages after a problem among which its solution counts
 _PAGES_BEFORE_ASSET, _ASSETS_BEFORE_ASSET = 3, 2
+REMEMBERED = 32  # of each kind, among which the last URL of a series is sought; players may share an address
 _TIMELY_SECONDS = 0.1
 _ASSETS, _PAGES = 0, 1
 _TAB, _NEWLINE = b"\t\n"
@@ -83,7 +86,7 @@ def count_cases(
         used=np.array([1, 0]),
         pairs=np.zeros(1 << _PAIR_BITS, [("key", "u8"), ("values", "u8"), ("row", "i8")]),
         sizes=np.zeros((slots, 2), np.int32),
-        latest=np.zeros((slots, 2, WINDOW), [("time", "f8"), ("item", "i4"), ("number", "i4")]),
+        latest=np.zeros((slots, 2, REMEMBERED), [("time", "f8"), ("item", "i4"), ("number", "i4")]),
     )
     _count(table, cut, events, visitors, weights)
     rows = table.rows[1 : table.used[0]]
@@ -108,14 +111,14 @@ def _row_of(table: _Table, key: np.uint64) -> int:
 
 @inner()
 def _case_of(
-    table: _Table, cut: CutUrls, source: Record, url: Record, reading: int, is_step: bool
+    table: _Table, cut: CutUrls, source: Record, url: Record, reading: int, is_step: bool, is_segment: bool
 ) -> tuple[int, np.uint64]:
     """Find or add the case by which `url` follows from `source`: its row or 0, and a key of its values."""
     text, out, start = cut.text, table.templates, len(table.templates) - TEMPLATE_ROOM
     theirs = cut.variables[source.first[reading] : source.first[reading + 1]]
     own = cut.variables[url.first[reading * is_step] : url.first[reading * is_step + 1]]
     if is_step:
-        end = write_step(text, url, own, theirs, out, start)
+        end = write_step(text, url, own, theirs, is_segment, out, start)
         values = digest(text, source.start, source.end, np.uint64(0))
     else:
         end, values = write_solution(text, url, own, theirs, out, start)
@@ -138,15 +141,21 @@ def _count(
         sizes, latest = table.sizes[events.slot[event]], table.latest[events.slot[event]]
         if events.start[event] != SAME_VISIT:
             sizes[_ASSETS] = sizes[_PAGES] = 0
-        url, own = cut.urls[item], _PAGES if cut.urls[item].is_page else _ASSETS
+        url, access = cut.urls[item], events.access[event]
+        own, is_segment = _PAGES if url.is_page or access & CALL else _ASSETS, access & STREAMED != 0
         number, counted, stepped = sizes[_ASSETS] + sizes[_PAGES], -1, 0
         # What came before the visit's last request for this URL has been counted with it.
-        for place in range(min(sizes[own], WINDOW)):
-            if latest[own, place].item == item:
-                counted = max(counted, latest[own, place].number)
+        in_series = -1  # how far back the last URL of its series lies
+        for back in range(min(sizes[own], REMEMBERED if access & HURRIED else WINDOW)):
+            earlier = latest[own, (sizes[own] - 1 - back) & (REMEMBERED - 1)]
+            if earlier.item == item and back < WINDOW:
+                counted = max(counted, earlier.number)
+            if access & HURRIED and in_series < 0 and 0 != url.series == cut.urls[earlier.item].series:
+                in_series = back
         for kind in range(own, 2 if weight else 0):
-            for back in range(WINDOW if own else _PAGES_BEFORE_ASSET if kind else _ASSETS_BEFORE_ASSET):
-                earlier = latest[kind, (sizes[kind] - 1 - back) & (WINDOW - 1)]
+            near = WINDOW if own or is_segment else _PAGES_BEFORE_ASSET if kind else _ASSETS_BEFORE_ASSET
+            for back in range(max(near, in_series + 1)):
+                earlier = latest[kind, (sizes[kind] - 1 - back) & (REMEMBERED - 1)]
                 if back == sizes[kind] or earlier.number <= counted:
                     break
                 source = cut.urls[earlier.item]
@@ -155,6 +164,8 @@ def _count(
                     # A step counts only from the latest such URL, so that none leads two ahead.
                     if is_step and (stepped >> reading & 1 or not source.problem[reading]):
                         continue
+                    if (kind != own or back != in_series) if is_step and in_series >= 0 else back >= near:
+                        continue
                     if not is_step and (url.needed & ~source.runs or not source.carried[reading] & url.runs):
                         continue
                     stepped |= is_step << reading
@@ -162,7 +173,9 @@ def _count(
                     pair = table.pairs[key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _PAIR_BITS)]
                     if pair.key != key:
                         pair.key = key
-                        pair.row, pair.values = _case_of(table, cut, source, url, reading, is_step)
+                        pair.row, pair.values = _case_of(
+                            table, cut, source, url, reading, is_step, is_segment
+                        )
                     if not pair.row:
                         continue
                     case = table.rows[pair.row]
@@ -174,10 +187,14 @@ def _count(
                     case.timely += weight * (time - earlier.time >= _TIMELY_SECONDS)
                     case.values |= _ONE << (pair.values >> _TO_BIT)
                     case.visitors |= _ONE << (visitors[event] >> _TO_BIT)
+                    # Programs at one address look like one visitor. But one must not teach us to walk ids.
+                    if access & PROGRAM and (is_segment or not is_step):
+                        case.visitors |= case.values
+                    case.shared_ids |= url.id_bit * np.uint64(not access & PERSONAL)
                     case.is_page |= url.is_page
         for reading in range(1 + own):
             if url.problem[reading] and weight:
                 table.rows[_row_of(table, url.problem[reading])].count += weight
-        request = latest[own, sizes[own] & (WINDOW - 1)]
+        request = latest[own, sizes[own] & (REMEMBERED - 1)]
         request.time, request.item, request.number = time, item, number
         sizes[own] += 1

@@ -17,11 +17,16 @@ from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.safety import url_rules
 from forefetch.traffic.safety.settings import Reason, SafetyRules
 
-PLACEHOLDER = re.compile(r"\{([inx][1-9])([+-][0-9]{1,3})?\}")
+PLACEHOLDER = re.compile(r"\{([inx][1-9])([+-][0-9]{1,10})?\}")
 # A case is general once this many visitors have followed it, with this many different values. Until then it
 # may be one visitor's doing, or one page's, and makes no guess.
 LEAST_VARIETY = 3
-_IS_GENERAL = pl.min_horizontal(pl.col(SKETCHES).bitwise_count_ones()) >= LEAST_VARIETY
+_IS_GENERAL = pl.min_horizontal(pl.col("values", "visitors").bitwise_count_ones()) >= LEAST_VARIETY
+
+CLEAN, HOLDS_RANDOM_ID, HOLDS_TOKEN = range(1, 4)
+_RANDOM_EXAMPLE = "x7Kq2Zp9Lw4Rt6Bn"
+# How CDNs sign a path: with named values, or with a time beside the signature. Or the query is random.
+_SIGNED = r"^[^?]*(?:=|[/,][0-9]{10,13}/|/[0-9a-f]{32}/[0-9a-fA-F]{8}/)|\?.*[A-Za-z0-9_-]{12}"
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,10 @@ class VariableCounts:
         """
         frame = self.largest(max_rows).frame.with_columns(pl.when(_IS_GENERAL).then("templates")).sort("key")
         shown = frame["templates"].drop_nulls()
-        secret = shown.filter(holds_token(shown.str.replace_all(r"\{[^}]*\}", "1").str.replace("\t", "/")))
+        plain = shown.str.replace_all(r"\{[in][^}]*\}", "1").str.replace("\t", "/")
+        examples = (plain.str.replace_all(r"\{[^}]*\}", value) for value in ("1", _RANDOM_EXAMPLE))
+        as_plain, as_random = np.split(token_levels(pl.concat(examples)), 2)
+        secret = shown.filter((as_plain != CLEAN) | (as_random == HOLDS_TOKEN))
         return type(self)(frame.filter(~pl.col("templates").is_in(secret.implode()).fill_null(False)))
 
     def for_pages(self) -> Self:
@@ -85,18 +93,21 @@ class VariableCounts:
         return cases.select("key", "count", "total", problem=parts[0], solution=parts[1])
 
 
-def holds_token(urls: pl.Series) -> NDArray[np.bool_]:
-    """Which URLs hold a token, are private or act, whatever the user allows."""
+def token_levels(urls: pl.Series) -> NDArray[np.int8]:
+    """For each URL, CLEAN, HOLDS_RANDOM_ID or HOLDS_TOKEN, whatever the user allows.
+
+    One that is signed, is private or acts counts as holding a token.
+    """
     if urls.is_empty():
-        return np.zeros(0, np.bool_)
+        return np.zeros(0, np.int8)
     text = url_rules.url_verdicts(urls, None, "cache", SafetyRules(hosts="*"))
     firm = np.isin(text.firm, (Reason.SECRET, Reason.TOKEN_LIKE, Reason.PRIVATE, Reason.ACTION))
-    held: NDArray[np.bool_] = firm | text.random
-    return held
+    firm |= text.random & urls.str.contains(_SIGNED).to_numpy()
+    return np.select([firm, text.random], [HOLDS_TOKEN, HOLDS_RANDOM_ID], CLEAN).astype(np.int8)
 
 
 def _readable(templates: str) -> str:
-    """Templates as people write routes: `/article/:id?page=:id2+1`. A `*` matches what may be a token."""
+    """Templates as people write routes: `/article/:id?page=:id2+1`. A `*` matches a random string."""
     ids = dict.fromkeys(name for name, _ in PLACEHOLDER.findall(templates) if name[0] == "i")
     names = {variable: f":id{number if number > 1 else ''}" for number, variable in enumerate(ids, 1)}
 

@@ -24,6 +24,7 @@ from forefetch.mining.variable_cases.templates import (
     Text,
     Variables,
     digest,
+    number_in,
     write_problem,
 )
 
@@ -36,6 +37,10 @@ _URL = np.dtype(
         ("carried", "u8", 2),  # by reading: those that end a variable which may be copied
         *((offset, "i8") for offset in ("start", "end", "path", "query", "name", "name_end")),  # in the text
         ("first", "i4", 3),  # where the variables of each reading begin, and the last ones end
+        # URLs that differ only in their last number, as a video's segments do, make a series.
+        ("series", "u8"),  # its key, or 0
+        ("number", "i8"),
+        ("id_bit", "u8"),  # one of 64 bits for its id, which is its longest variable
         ("is_page", "?"),  # an asset has only the first reading
     ],
     align=True,
@@ -44,6 +49,7 @@ _WORD, _MOST_VARIABLES = 0, 8
 _TOKEN_LENGTH, _LONGEST_NUMBER, _LONGEST_IN_QUERY, _LONGEST_DIMENSIONS = 8, 24, 10, 9
 _ZERO, _NINE, _LOWER_A, _LOWER_Z, _UPPER_A, _UPPER_Z = b"09azAZ"
 _PERCENT, _TIMES, _SLASH, _COLON, _QUESTION, _DOT, _HYPHEN, _SPACE, _OPEN, _CLOSE = b"%x/:?.- {}"
+_UNDERSCORE, _UUID_LENGTH = ord("_"), 36
 _LEAST_ID_DIGITS = 3  # beside a name, as in `red-shoe-123`
 
 
@@ -57,7 +63,10 @@ class CutUrls(NamedTuple):
     def values(self, first: int, last: int) -> list[str | None]:
         """The values of a range of `variables`; None for each that must not be copied."""
         text, spans = self.text.data, self.variables[first:last].tolist()
-        return [None if kind == OPAQUE else str(text[start:end], "utf-8") for start, end, kind, *_ in spans]
+        return [
+            str(text[start:end], "utf-8") if kind != OPAQUE or is_random_id else None
+            for start, end, kind, *_, is_random_id in spans
+        ]
 
 
 def cut_urls(urls: pl.Series, is_page: NDArray[np.bool_]) -> CutUrls:
@@ -149,7 +158,53 @@ def _read_run(text: Text, start: int, in_query: bool, run: Record) -> None:
     run.kind = OPAQUE if is_token or is_free_text else ID if digits else _WORD
     run.start, run.end = end - id_length if run.kind == ID else start, end
     run.digits = 0 if is_token else last_digits
-    run.may_stay = not is_token and (id_length <= LONGEST_CONSTANT or is_dimensions)
+    run.is_random_id, unpadded = is_token and not in_query, end - id_length
+    while unpadded < end and text[unpadded] == _ZERO:
+        unpadded += 1
+    run.may_stay = not is_token and (end - unpadded <= LONGEST_CONSTANT or is_dimensions)
+
+
+@tight
+def _uuid_end(text: Text, start: int, end: int) -> int:
+    """Where a UUID that begins at `start` ends, or 0."""
+    if end - start < _UUID_LENGTH or IN_RUN[text[start + _UUID_LENGTH]]:
+        return 0
+    for place in range(_UUID_LENGTH):
+        byte = text[start + place]
+        is_hex = _ZERO <= byte <= _NINE or _LOWER_A <= byte | 32 <= _LOWER_A + 5
+        if not (byte == _HYPHEN if place in (8, 13, 18, 23) else is_hex):
+            return 0
+    return start + _UUID_LENGTH
+
+
+@tight
+def _hyphenated_id_end(text: Text, start: int, end: int, scratch: Record) -> int:
+    """Where a segment of a path ends that is one random id with hyphens or underscores in it, or 0."""
+    at, has_token = start, False
+    while text[start - 1] == _SLASH and at < end and text[at] != _SLASH:
+        if IN_RUN[text[at]]:
+            _read_run(text, at, False, scratch)
+            at, has_token = scratch.end, has_token or scratch.is_random_id
+        elif text[at] == _HYPHEN or text[at] == _UNDERSCORE:
+            at += 1
+        else:
+            return 0
+    return at * has_token
+
+
+@tight
+def _find_series(text: Text, url: Record, variables: Variables) -> None:
+    """Find a URL's last number, of which the 4 in `.mp4` is none, and its id."""
+    seed, longest = np.uint64(0), 0
+    for variable in variables:
+        if variable.end - variable.start > longest:
+            url.id_bit = np.uint64(1) << (digest(text, variable.start, variable.end, seed) >> np.uint64(58))
+            longest = variable.end - variable.start
+        start, number = variable.end - variable.digits, number_in(text, variable)
+        is_extension = variable.end == url.query and variable.start > url.name_end and start > variable.start
+        if not is_extension and number >= 0:
+            url.series = digest(text, variable.end, url.end, digest(text, url.start, start, seed))
+            url.number = number
 
 
 @tight_kernel
@@ -159,23 +214,28 @@ def _find_variables(cut: CutUrls, scratch: Text) -> None:
         _find_parts(text, url)
         url.first[0], at, name_bit, has_word, has_token = used, url.path, np.uint64(0), False, False
         while at < url.end:
-            if not IN_RUN[text[at]]:
+            run = variables[used]
+            if end := _uuid_end(text, at, url.query) or _hyphenated_id_end(text, at, url.query, run):
+                run.start, run.end, run.kind, run.digits = at, end, OPAQUE, 0
+                run.may_stay, run.is_random_id = False, True
+            elif IN_RUN[text[at]]:
+                _read_run(text, at, at > url.query, run)
+            else:
                 at += 1
                 continue
-            run = variables[used]
-            _read_run(text, at, at > url.query, run)
             # `p12` and `12` share their bit.
             key = digest(text, run.end - run.digits if run.digits else at, run.end, seed)
             bit = np.uint64(1) << (key >> np.uint64(58))
             url.runs |= bit
             if run.kind != _WORD:
                 url.needed |= bit * np.uint64(not run.may_stay)
-                url.carried[0] |= bit * np.uint64(run.kind == ID)
+                url.carried[0] |= bit * np.uint64(run.kind == ID or run.is_random_id)
                 used += 1
             if url.name <= at < url.name_end:
                 name_bit, has_word, has_token = bit, has_word or not run.kind, has_token or run.kind == OPAQUE
             at = run.end
         url.first[1] = used
+        _find_series(text, url, variables[url.first[0] : used])
         if has_word and not has_token and IN_RUN[text[url.name]] and IN_RUN[text[url.name_end - 1]]:
             url.carried[1], used = url.carried[0] | name_bit, _add_name(variables, url, used)
         url.first[2] = used
@@ -194,7 +254,7 @@ def _add_name(variables: Variables, url: Record, used: int) -> int:
         variables[used] = variable
         used += variable.end <= url.name
     name = variables[used]
-    name.start, name.end, name.kind = url.name, url.name_end, NAME
+    name.start, name.end, name.kind, name.is_random_id = url.name, url.name_end, NAME, False
     for variable in first_reading:
         variables[used + 1] = variable
         used += variable.start >= url.name_end

@@ -13,9 +13,10 @@ FAILED = -1
 LONGEST_URL, TEMPLATE_ROOM = 1000, 5000  # a name of one character takes four
 LONGEST_CONSTANT = 5  # a longer id that the problem does not hold is another object's
 STEP_DIGITS, _LONGEST_STEP = 5, 100  # pages, offsets and chapters; a longer number is an id, and has no next
+SEGMENT_DIGITS, _LONGEST_SEGMENT_STEP = 18, 10**9  # a stream's segments may be named by their times
 _OPEN, _CLOSE, _PLUS, _MINUS, _ZERO = b"{}+-0"
 
-# The kinds of variable, by their letters in a template. What may be a token is OPAQUE, and is never copied.
+# The kinds of variable, by their letters in a template. What may be a token is OPAQUE.
 ID, NAME, OPAQUE = b"inx"
 VARIABLE = np.dtype(
     [
@@ -24,6 +25,7 @@ VARIABLE = np.dtype(
         ("kind", "u1"),
         ("digits", "u1"),  # how many at its end may be another URL's id, as in `p12`
         ("may_stay", "?"),  # whether a solution may hold its value as a constant
+        ("is_random_id", "?"),  # it is OPAQUE and in the path, so a cache may copy it
     ]
 )
 # By byte: whether it belongs to a run of letters and digits. Variables begin and end where runs do.
@@ -106,7 +108,8 @@ def write_solution(
             for begin in (end - own[ahead].digits, here):  # the whole id is better than its last digits
                 for index in range(len(variables) - 1, -1, -1):
                     theirs = variables[index]
-                    if theirs.kind == ID and _equal(text, begin, end, theirs.start, theirs.end):
+                    may_copy = theirs.kind == ID or (theirs.is_random_id and own[ahead].is_random_id)
+                    if may_copy and _equal(text, begin, end, theirs.start, theirs.end):
                         found, start = index, begin
             if found < 0 and not own[ahead].may_stay:
                 return FAILED, values
@@ -116,7 +119,10 @@ def write_solution(
 
 
 @tight
-def _number(text: Text, variable: Record) -> int:
+def number_in(text: Text, variable: Record) -> int:
+    """The number with which an id ends, or -1."""
+    if variable.kind != ID or not 0 < variable.digits <= SEGMENT_DIGITS:
+        return -1
     value = 0
     for at in range(variable.end - variable.digits, variable.end):
         value = value * 10 + text[at] - _ZERO
@@ -124,7 +130,9 @@ def _number(text: Text, variable: Record) -> int:
 
 
 @inner()
-def write_step(text: Text, url: Record, own: Variables, variables: Variables, out: Text, at: int) -> int:
+def write_step(
+    text: Text, url: Record, own: Variables, variables: Variables, is_segment: bool, out: Text, at: int
+) -> int:
     """Write a URL in terms of another with the same problem, which is a short step away in one number."""
     here, steps = url.start, 0
     for index in range(len(variables)):
@@ -133,17 +141,19 @@ def write_step(text: Text, url: Record, own: Variables, variables: Variables, ou
         if old.kind == OPAQUE and is_same and old.end - old.start <= LONGEST_CONSTANT:
             continue
         at, here = _write_variable(old, index, out, copy_text(text, here, new.start, out, at)), new.end
-        if is_same and old.kind != OPAQUE:
+        if is_same and (old.kind != OPAQUE or old.is_random_id):
             continue
-        if old.kind != ID or not (0 < old.digits <= STEP_DIGITS and 0 < new.digits <= STEP_DIGITS):
+        before, after = number_in(text, old), number_in(text, new)
+        if min(before, after) < 0 or (max(before, after) >= 10**STEP_DIGITS and not is_segment):
             return FAILED
-        step, steps = _number(text, new) - _number(text, old), steps + 1
+        step, steps = after - before, steps + 1
         same_head = _equal(text, old.start, old.end - old.digits, new.start, new.end - new.digits)
-        if not (same_head and 0 < abs(step) <= _LONGEST_STEP):
+        if not (same_head and 0 < abs(step) <= (_LONGEST_SEGMENT_STEP if is_segment else _LONGEST_STEP)):
             return FAILED
         out[at - 1] = _PLUS if step > 0 else _MINUS
-        for power in (100, 10, 1):
+        power = _LONGEST_SEGMENT_STEP
+        while power:
             out[at] = _ZERO + abs(step) // power % 10
-            at += abs(step) >= power
+            at, power = at + (abs(step) >= power), power // 10
         out[at], at = _CLOSE, at + 1
     return copy_text(text, here, url.end, out, at) if steps == 1 else FAILED

@@ -1,7 +1,8 @@
 """`blend` with cases with variables: it also guesses URLs that nobody has requested yet.
 
 A guess stays open over its visit's next few forecasts. Guesses that lead to fetches are limited by an
-allowance for each visit, and by a record of each case's results.
+allowance for each visit, and by a record of each case's results. For programs and players, they run a moving
+window ahead.
 """
 
 from typing import NamedTuple
@@ -11,12 +12,15 @@ from numpy.typing import NDArray
 
 from forefetch.arrays import grown
 from forefetch.compiled import Record, as_int, inner, tight, tight_kernel
-from forefetch.mining.events import MADE_UP, SAME_VISIT, Events, Forecast
+from forefetch.mining.events import MADE_UP, SAME_VISIT, Events, Forecast, put_guess
 from forefetch.mining.variable_cases.counter import WINDOW
 from forefetch.mining.variable_cases.counts import VariableCounts
 from forefetch.predict.blend.predictor import Blend
+from forefetch.predict.followers import Followers
+from forefetch.predict.moving_window import LONGEST_WINDOW, MovingWindows
 from forefetch.predict.variables.catalog import UrlCatalog
 from forefetch.predict.variables.proposer import GUESS, Proposer
+from forefetch.traffic.access import HURRIED
 
 CASE_RESULTS = np.dtype(
     [
@@ -32,16 +36,15 @@ RESULTS, _PROBES = 1 << 13, 8
 
 MOST_FAILURES = 5
 MOST_UNUSED = 32  # guesses in a visit that have not come true; one that does makes up for two
-MOST_GUESSES, MOST_STEPS = 1000, 50  # in a visit, however many come true
 
 _FADE = 0.99  # of a case's results, with each of its guesses
 _BENEFIT_OF_DOUBT = 10.0  # imagined guesses that came true
 _DISCREDITED = 0.1  # a case is switched off while it keeps less than this share of what it promised
 _NOT_GUESSED, _FETCH_FAILED = -1, -2
-_OPEN, _RECENT = 16, 16  # per visit: its guesses, and the requests that are not guessed again
+_OPEN, _RECENT = 32, 16  # per visit: its guesses, and the requests that are not guessed again
 _VISIT = np.dtype(
     [
-        *((count, "i4") for count in ("requests", "open", "unused", "guesses", "steps")),
+        *((count, "i4") for count in ("requests", "open", "unused")),
         ("recent", "i4", _RECENT),
     ]
 )
@@ -62,8 +65,9 @@ class _OpenGuesses(NamedTuple):
 class WithVariables:
     """Adds made-up URLs to the guesses of `blend`. The rarer a URL, the more they count after it.
 
-    With `fetched`, guesses are held to the limits above. Without, they are only to be shown or scored,
-    and nothing is learned from their results. The `results` of an earlier predictor may be carried on.
+    With `fetched`, guesses are for a cache: they are held to the limits above, may copy random ids, and fill
+    the `windows` of programs, whose rows are wider. Without, they are only to be shown or scored, and nothing
+    is learned from their results. The `results` of an earlier predictor may be carried on.
     """
 
     def __init__(
@@ -75,7 +79,9 @@ class WithVariables:
         fetched: bool,
         results: NDArray[np.void] | None = None,
     ) -> None:
-        self._exact, self._catalog, self._proposer = exact, catalog, Proposer(counts, catalog)
+        self._exact, self._catalog, self._fetched, self.windows = exact, catalog, fetched, MovingWindows()
+        self._proposer = Proposer(counts, catalog, self.windows if fetched else None)
+        self._followers = Followers(exact.ngrams, self.windows)
         self._least = _LEAST_TO_FETCH if fetched else _LEAST_CHANCE
         self._state = _OpenGuesses(
             np.zeros(1, _VISIT),
@@ -86,11 +92,15 @@ class WithVariables:
 
     def observe(self, events: Events, width: int) -> Forecast:
         forecast = self._exact.observe(events, width)
+        hurried = (events.access & HURRIED != 0) & self._fetched
+        if width and hurried.any():
+            forecast = forecast.widened(LONGEST_WINDOW)
+            self._followers.add_guesses(events, forecast)
         if self.has_cases() and len(events.item):
             ngrams, state = self._exact.ngrams, self._state
             is_page, requests = ngrams.traits["is_page"][events.item], ngrams.tallies["requests"][events.item]
-            rarity = _EVEN_REQUESTS / (_EVEN_REQUESTS + requests) * (width > 0)
-            proposals = self._proposer.propose(events.item, is_page, rarity, self._least)
+            rarity = _EVEN_REQUESTS / (_EVEN_REQUESTS + requests * ~hurried) * (width > 0)
+            proposals = self._proposer.propose(events, is_page, rarity, self._least)
             slots = int(events.slot.max()) + 1
             self._state = state._replace(
                 visits=grown(state.visits, slots),
@@ -132,7 +142,7 @@ def _follow(
     for row in range(len(events.item)):
         visit, guesses = state.visits[events.slot[row]], state.guesses[events.slot[row]]
         if events.start[row] != SAME_VISIT:
-            visit.requests = visit.open = visit.unused = visit.guesses = visit.steps = 0
+            visit.requests = visit.open = visit.unused = 0
         _pass_request(state, visit, guesses, as_int(events.item[row]), is_page[row])
         while taken < len(new) and new[taken].row == row:
             _open(state, visit, guesses, new[taken])
@@ -140,7 +150,9 @@ def _follow(
         for guess in guesses[: visit.open if forecast.item.shape[1] else 0]:
             soon = guess.soon * (_trust_in(state.results[guess.results]) if len(state.results) else 1.0)
             if not guess.refused and soon >= _LEAST_CHANCE and state.guessed_by[guess.item] != _FETCH_FAILED:
-                _put(forecast, row, guess, soon)
+                chance = soon * (1.0 if guess.in_window else max(guess.next_share, _LEAST_NEXT_SHARE))
+                ahead = soon * (1.0 if guess.in_window else guess.timely_share)
+                put_guess(forecast, row, as_int(guess.item), chance, soon, ahead, MADE_UP)
 
 
 @tight
@@ -149,10 +161,12 @@ def _pass_request(state: _OpenGuesses, visit: Record, guesses: Record, item: int
     earlier, visit.open = guesses[: visit.open], 0
     for guess in earlier:
         guess.pages += is_page
-        if guess.item == item and len(state.results):
+        # A guess whose fetch failed came too early, as at the edge of a live stream.
+        if guess.item == item and len(state.results) and state.guessed_by[item] != _FETCH_FAILED:
             visit.unused, record = max(0, visit.unused - 2), state.results[guess.results]
             if not guess.refused:
-                record.came, record.failures = record.came + 1, max(0, record.failures - 1)
+                least = -MOST_UNUSED * (guess.in_window and guess.is_step)  # every series has an end
+                record.came, record.failures = record.came + 1, max(least, record.failures - 1)
                 record.off &= record.failures > 0
         if guess.item != item and guess.pages < WINDOW:
             share = min(0.99, max(guess.next_share, _LEAST_SHARE_PER_PAGE * is_page))
@@ -190,16 +204,10 @@ def _open(state: _OpenGuesses, visit: Record, guesses: Record, new: Record) -> N
 @tight
 def _charge(state: _OpenGuesses, visit: Record, guess: Record) -> None:
     """Charge a guess to its visit and its case, or refuse it if the visit may have no more."""
-    guess.results, too_far = (
-        _results_of(state.results, guess.case),
-        guess.is_step and visit.steps >= MOST_STEPS,
-    )
-    guess.refused = visit.unused >= MOST_UNUSED or visit.guesses >= MOST_GUESSES or too_far
+    guess.results, guess.refused = _results_of(state.results, guess.case), visit.unused >= MOST_UNUSED
     if guess.refused:
         return
     visit.unused += 1
-    visit.guesses += 1
-    visit.steps += guess.is_step
     record = state.results[guess.results]
     record.promised, record.came = record.promised * _FADE + guess.soon, record.came * _FADE
     if state.guessed_by[guess.item] != _FETCH_FAILED:
@@ -227,22 +235,3 @@ def _trust_in(record: Record) -> float:
     kept: float = min(1.0, (record.came + _BENEFIT_OF_DOUBT) / (record.promised + _BENEFIT_OF_DOUBT))
     discredited = record.promised > 2 * _BENEFIT_OF_DOUBT and record.came < _DISCREDITED * record.promised
     return 0.0 if record.off or discredited else kept
-
-
-@tight
-def _put(forecast: Forecast, row: int, guess: Record, soon: float) -> None:
-    """Add a guess to a row, which stays in order. Where the row has it, each chance is the higher one."""
-    chance, ahead, basis = soon * max(guess.next_share, _LEAST_NEXT_SHARE), soon * guess.timely_share, MADE_UP
-    items, bases = forecast.item[row], forecast.basis[row]
-    nexts, soons, aheads, at = forecast.next[row], forecast.soon[row], forecast.ahead[row], 0
-    while at < len(items) - 1 and items[at] != guess.item:
-        at += 1
-    if items[at] == guess.item:
-        basis = MADE_UP if soon > soons[at] else as_int(bases[at])
-        chance, soon, ahead = max(chance, nexts[at]), max(soon, soons[at]), max(ahead, aheads[at])
-    elif items[at] >= 0 and nexts[at] >= chance:
-        return
-    while at and (items[at - 1] < 0 or nexts[at - 1] < chance):
-        items[at], bases[at] = items[at - 1], bases[at - 1]
-        nexts[at], soons[at], aheads[at], at = nexts[at - 1], soons[at - 1], aheads[at - 1], at - 1
-    items[at], bases[at], nexts[at], soons[at], aheads[at] = guess.item, basis, chance, soon, ahead

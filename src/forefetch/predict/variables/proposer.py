@@ -3,7 +3,7 @@
 import string
 from collections import defaultdict
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,11 +11,20 @@ from numpy.typing import NDArray
 
 from forefetch.arrays import grown
 from forefetch.mining.events import SAME_VISIT, Events
-from forefetch.mining.variable_cases.counter import WINDOW, count_cases
-from forefetch.mining.variable_cases.counts import PLACEHOLDER, VariableCounts, holds_token
-from forefetch.mining.variable_cases.cutting import cut_urls
-from forefetch.mining.variable_cases.templates import LONGEST_URL, STEP_DIGITS
+from forefetch.mining.variable_cases.counter import REMEMBERED, count_cases
+from forefetch.mining.variable_cases.counts import (
+    CLEAN,
+    HOLDS_RANDOM_ID,
+    LEAST_VARIETY,
+    PLACEHOLDER,
+    VariableCounts,
+    token_levels,
+)
+from forefetch.mining.variable_cases.cutting import CutUrls, cut_urls
+from forefetch.mining.variable_cases.templates import LONGEST_URL, SEGMENT_DIGITS, STEP_DIGITS
+from forefetch.predict.moving_window import MovingWindows
 from forefetch.predict.variables.catalog import UrlCatalog
+from forefetch.traffic.access import CALL, HURRIED, PERSONAL, STREAMED
 from forefetch.traffic.visits import IDLE_SECONDS
 
 GUESS = np.dtype(
@@ -28,6 +37,7 @@ GUESS = np.dtype(
         ("later_share", "f4"),  # the same at each later request, while it has not come
         ("timely_share", "f4"),
         ("is_step", "?"),
+        ("in_window", "?"),  # it must be fetched now, though other requests may come before it
         # The predictor fills in the rest.
         ("results", "i2"),  # the place of its case's record
         ("pages", "i1"),  # requested since it was made
@@ -36,22 +46,42 @@ GUESS = np.dtype(
     align=True,
 )
 
+MOST_STEPS = 16  # the longest window in a series
+
+_LEAST_IN_WINDOW = 0.3
 _DOUBT = 1.0  # imagined occurrences of a problem after which nothing came
 _SPECIFIC_ENOUGH = 20  # occurrences of a problem from which the more general reading is not asked
 _CASES_PER_PROBLEM = 16
 _JUDGED_ALONG = 1 << 12
-_UNJUDGED, _CLEAN, _HOLDS_TOKEN = range(3)
+_UNJUDGED = 0
 _GROWTH = 1.125  # the cases in use are renewed whenever the events seen have grown by this factor
 _MOST_EVENTS = 20_000  # that wait to be added to the counts for good
 _MOST_CONTEXT = 200_000  # events that are counted, and kept for what may still follow them
-_ASSETS_IN_CONTEXT = 32  # of a visit; they tell how far a page lies back
 _MOST_ROWS = 50_000  # of what is learned, unless the first counts have more
 
 
-class Proposer:
-    """Applies the general cases among `counts` to the URLs of a catalog, and may go on learning."""
+class _Case(NamedTuple):
+    place: int  # among the guesses that the cases make
+    count: float  # type: ignore[assignment]
+    total: float
+    templates: str
+    step: int
+    copies_id: bool
+    shared_ids: int
 
-    def __init__(self, counts: VariableCounts, catalog: UrlCatalog) -> None:
+
+class Proposer:
+    """Applies the general cases among `counts` to the URLs of a catalog, and may go on learning.
+
+    With `windows`, the guesses are for a cache. They then run several steps ahead of a quick program. They
+    may also copy a random id from a stranger's request whose answer could be shared, by a case that has led
+    to such answers under several other ids.
+    """
+
+    def __init__(
+        self, counts: VariableCounts, catalog: UrlCatalog, windows: MovingWindows | None = None
+    ) -> None:
+        self._windows = windows
         self._counts, self._catalog, self._most_rows = counts, catalog, max(counts.frame.height, _MOST_ROWS)
         self._verdicts = np.zeros(0, np.int8)  # by item
         self._new: list[NDArray[Any]] = []  # the columns of the events that `_counts` lacks
@@ -62,21 +92,23 @@ class Proposer:
 
     def _use(self, counts: VariableCounts) -> None:
         cases = counts.general().sort("count", descending=True, maintain_order=True)
-        cases = cases.filter(pl.int_range(pl.len()).over("problem") < _CASES_PER_PROBLEM)
+        cases = cases.filter(pl.int_range(pl.len()).over("problem") < _CASES_PER_PROBLEM).with_columns(
+            place=pl.int_range(pl.len()),
+            step=pl.col("templates").str.extract(r"\{..([+-][0-9]{1,10})\}").cast(pl.Int64).fill_null(0),
+            copies_id=pl.col("templates").str.contains(r"\t.*\{x"),
+        )
         count, next_, between = (cases[name].to_numpy() for name in ("count", "next", "between"))
         self._cases = np.zeros(cases.height, GUESS)
         self._cases["case"], self._cases["timely_share"] = cases["key"], cases["timely"] / count
-        self._cases["next_share"] = next_ / count
+        self._cases["next_share"], self._cases["is_step"] = next_ / count, cases["step"] != 0
         self._cases["later_share"] = (count - next_ + _DOUBT) / (between + 2 * _DOUBT)
-        self._cases["is_step"] = cases["templates"].str.contains(r"\{..[+-]")
-        # Each problem's most frequent cases: their place in `_cases`, count, total and templates.
-        self._by_problem: dict[int, list[tuple[int, float, float, str]]] = defaultdict(list)
+        self._by_problem: dict[int, list[_Case]] = defaultdict(list)  # the most frequent first
         self.has_had_cases |= cases.height > 0
-        for case in cases.with_row_index()["problem", "index", "count", "total", "templates"].rows():
-            self._by_problem[case[0]].append(case[1:])
+        for problem, *case in cases.select("problem", *_Case._fields).rows():
+            self._by_problem[problem].append(_Case(*case))
 
     def propose(
-        self, items: NDArray[np.int32], is_page: NDArray[np.bool_], weights: NDArray[np.float32], least: float
+        self, events: Events, is_page: NDArray[np.bool_], weights: NDArray[np.float32], least: float
     ) -> NDArray[np.void]:
         """The URLs whose chance, times the weight of the request that they follow, is at least `least`.
 
@@ -85,27 +117,52 @@ class Proposer:
         rows, made = np.flatnonzero(weights >= least), []
         if not len(rows):
             return self._cases[:0]
-        cut = cut_urls(self._catalog.urls_of(items[rows]), is_page[rows])
-        columns = rows, weights[rows], 1 + is_page[rows], cut.urls["problem"], cut.urls["first"]
-        for row, weight, readings, problems, first in zip(*(one.tolist() for one in columns), strict=True):
+        events, is_page = events.rows(rows), is_page[rows]
+        cut = cut_urls(self._catalog.urls_of(events.item), is_page)
+        readings, is_segment = 1 + (is_page | (events.access & CALL != 0)), events.access & STREAMED != 0
+        in_window, windows, strides = self._windows_after(events, cut)
+        columns = (one.tolist() for one in (weights[rows], readings, is_segment, in_window, windows, strides))
+        urls = zip(cut.urls["problem"].tolist(), cut.urls["first"].tolist(), *columns, strict=True)
+        for at, (problems, first, weight, readings, segment, hurried, window, stride) in enumerate(urls):
+            floor = _LEAST_IN_WINDOW if hurried else least
             for reading in range(readings):
-                total, values = 0.0, None
-                for place, count, total, templates in self._by_problem.get(problems[reading], ()):
-                    if (soon := weight * count / (total + _DOUBT)) < least:
+                cases, values = self._by_problem.get(problems[reading], []), None
+                for case in _with_stride(cases, stride) if segment and stride else cases:
+                    if (soon := weight * case.count / (case.total + _DOUBT)) < floor:
                         break
                     values = values or cut.values(first[reading], first[reading + 1])
-                    if url := _filled_in(templates, values):
-                        made.append((row, place, soon, url))
-                if total >= _SPECIFIC_ENOUGH:
+                    for steps in range(1, 1 + (window if case.step else 1)):
+                        if soon**steps >= floor and (
+                            url := _filled_in(case.templates, values, steps, segment)
+                        ):
+                            made.append((at, case.place, soon**steps, url, case.copies_id, case.shared_ids))
+                if cases and cases[0].total >= _SPECIFIC_ENOUGH:
                     break
         if not made:
             return self._cases[:0]
-        after, places, chances, urls = zip(*made, strict=True)
-        proposals: NDArray[np.void] = self._cases[list(places)]
-        proposals["row"], proposals["soon"] = after, chances
-        proposals = proposals[clean := self._are_clean(items[proposals["row"]])]
-        proposals["item"] = self._catalog.intern_made_up(pl.Series("url", urls).filter(clean))
+        after, places, chances, texts, copies_id, shared_ids = map(list, zip(*made, strict=True))
+        levels = self._token_levels(events.item[after])
+        other_ids = np.bitwise_count(np.array(shared_ids, np.uint64) & ~cut.urls["id_bit"][after])
+        may_copy = (events.access[after] & PERSONAL == 0) & (other_ids >= LEAST_VARIETY) & bool(self._windows)
+        allowed = (levels == CLEAN) & ~np.array(copies_id) | may_copy & np.isin(
+            levels, (CLEAN, HOLDS_RANDOM_ID)
+        )
+        # An app's call that no cache may keep could be an action.
+        allowed &= ~in_window[after] | (other_ids > 0) | is_segment[after]
+        proposals: NDArray[np.void] = self._cases[places]
+        proposals["row"], proposals["soon"], proposals["in_window"] = rows[after], chances, in_window[after]
+        proposals = proposals.compress(allowed)
+        proposals["item"] = self._catalog.intern_made_up(pl.Series("url", texts).filter(allowed))
         return proposals
+
+    def _windows_after(self, events: Events, cut: CutUrls) -> tuple[NDArray[Any], ...]:
+        """For each event: whether it has a window, how many steps that holds, and its series' last step."""
+        in_window = (events.access & HURRIED != 0) & bool(self._windows)
+        lengths, strides = np.ones(len(in_window), np.int64), np.zeros(len(in_window), np.int64)
+        if self._windows and (rows := in_window & (cut.urls["series"] != 0)).any():
+            series = events.rows(rows), cut.urls["series"][rows], cut.urls["number"][rows]
+            lengths[rows], strides[rows] = self._windows.advance(*series, 1, MOST_STEPS)
+        return in_window, lengths, strides
 
     def learn(
         self,
@@ -146,17 +203,26 @@ class Proposer:
     def _uncounted(self) -> pl.DataFrame:
         return pl.DataFrame(self._new, [*Events._fields, "visitor", "weight"], orient="col")
 
-    def _are_clean(self, items: NDArray[np.int32]) -> NDArray[np.bool_]:
-        """Whether each item's URL holds no token."""
+    def _token_levels(self, items: NDArray[np.int32]) -> NDArray[np.int8]:
+        """The `token_levels` of the items' URLs; 0 for one that must be in no case."""
         # Judging one URL takes about as long as judging thousands, so later calls take the next ids along.
         along = _JUDGED_ALONG if len(self._verdicts) else 0
         verdicts = self._verdicts = grown(self._verdicts, len(self._catalog))
         if len(new := items[verdicts[items] == _UNJUDGED]):
             new = np.union1d(new, np.arange(new.min(), min(new.min() + along, len(self._catalog))))
             urls = self._catalog.urls_of(new := new[verdicts[new] == _UNJUDGED])
-            verdicts[new] = np.where(holds_token(urls), _HOLDS_TOKEN, _CLEAN) * (urls != "").to_numpy()
-        clean: NDArray[np.bool_] = verdicts[items] == _CLEAN
-        return clean
+            verdicts[new] = token_levels(urls) * (urls != "").to_numpy()
+        levels: NDArray[np.int8] = verdicts[items]
+        return levels
+
+
+def _with_stride(cases: list[_Case], stride: int) -> list[_Case]:
+    """The cases for a series that has just moved by `stride`. If that is a known step, it stands for all."""
+    if not (same := [case for case in cases if case.step == stride]):
+        return cases
+    steps = sum(case.count for case in cases if case.step * stride > 0)
+    others = (case for case in cases if case.step * stride <= 0)
+    return sorted([same[0]._replace(count=min(steps, same[0].total)), *others], key=lambda case: -case.count)
 
 
 def _context_of(events: pl.DataFrame, is_page: NDArray[np.bool_]) -> pl.DataFrame:
@@ -165,7 +231,7 @@ def _context_of(events: pl.DataFrame, is_page: NDArray[np.bool_]) -> pl.DataFram
     is_open = ((starts == starts.max()).over("slot")) & (time.max().over("slot") >= time.max() - IDLE_SECONDS)
     pages = is_page[events["item"].to_numpy()]
     later = pl.int_range(pl.len()).reverse().over("slot", pl.Series("page", pages))
-    is_near = later < pl.Series(np.where(pages, WINDOW, _ASSETS_IN_CONTEXT))
+    is_near = later < REMEMBERED
     return events.filter(is_open, is_near).tail(_MOST_CONTEXT).with_columns(weight=0.0)
 
 
@@ -177,7 +243,7 @@ def _solution(templates: str) -> tuple[str, list[tuple[int, int, str]]]:
     return beginning, [(int(name[1]) - 1, int(step or 0), text) for name, step, text in variables]
 
 
-def _filled_in(templates: str, values: list[str | None]) -> str | None:
+def _filled_in(templates: str, values: list[str | None], steps: int, is_segment: bool) -> str | None:
     """The URL that a case gives with these values, if any. Templates from a model file may be any text."""
     url, variables = _solution(templates)
     for index, step, text in variables:
@@ -186,8 +252,10 @@ def _filled_in(templates: str, values: list[str | None]) -> str | None:
         if step:
             head = value.rstrip(string.digits)
             number = value[len(head) :]
-            if not 0 < len(number) <= STEP_DIGITS or int(number) + step < 0:
+            if not 0 < len(number) <= SEGMENT_DIGITS or (following := int(number) + step * steps) < 0:
                 return None
-            value = head + str(int(number) + step).zfill(len(number) if number[0] == "0" else 0)
+            if int(number) >= 10**STEP_DIGITS and not is_segment:
+                return None
+            value = head + str(following).zfill(len(number) if number[0] == "0" else 0)
         url += value + text
     return url if len(url) <= LONGEST_URL and "{" not in url else None

@@ -58,13 +58,15 @@ def follow_referrers(log: EncodedRequests, index: UrlIndex) -> Ids:
     """Group requests into visitors by their referrers, and give each row the first row of its visitor.
 
     A request joins whoever last fetched its referrer with the same agent. A page without a referrer on this
-    site starts a new visitor.
+    site starts a new visitor, unless a program asks for it, since programs send none.
     """
     agent, rows = log.agent.ids, np.arange(len(log.time), dtype=np.int32)
     pages = pair(np.tile(agent, 2), np.concatenate([index.cited, index.item.ids]) + 1)[0]
     wanted, offered = np.split(pages, 2)
     parent = latest_before(wanted, np.where(index.page & log.succeeded, offered, -1))
-    parent = np.where((parent < 0) & ~index.page, latest_before(log.visitor, log.visitor), parent)
+    parent = np.where(
+        (parent < 0) & (~index.page | log.of_program), latest_before(log.visitor, log.visitor), parent
+    )
     parent = np.where(log.time - pick(log.time, parent, -np.inf) <= IDLE_SECONDS, parent, rows)
     while not np.array_equal(grandparent := parent[parent], parent):
         parent = grandparent

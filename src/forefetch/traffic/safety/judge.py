@@ -30,7 +30,7 @@ from forefetch.traffic.safety.response_rules import (
     privacy_verdicts,
     response_verdicts,
 )
-from forefetch.traffic.safety.route_rules import RouteTable
+from forefetch.traffic.safety.route_rules import UNPROVEN, RouteTable
 from forefetch.traffic.safety.settings import REASON_TEXTS, Purpose, Reason, SafetyRules, is_public
 from forefetch.traffic.safety.url_rules import (
     UrlVerdicts,
@@ -162,6 +162,21 @@ class Judge:
         sizes = pick(self.table.frame["mean_size"].to_numpy(), routes, 0).astype(np.int64)
         return self._by_route(routes, text, url_kinds, context, records, purpose), sizes
 
+    def with_copied_ids(
+        self, urls: pl.Series, text: UrlVerdicts, records: Records, purpose: Purpose
+    ) -> tuple[Verdicts, NDArray[np.int64]]:
+        """As `inherited`, for URLs whose random ids a cache has copied from a stranger's own request.
+
+        That they may be unlisted does not count, and they need no route. All other evidence counts.
+        """
+        verdicts = self._of_routes(purpose)[0]
+        routes = self.table.match(segments_of(urls), verdicts)
+        of_route = pick(verdicts, routes, 0)
+        of_route *= ~np.isin(of_route, (*UNPROVEN, Reason.ONE_VISITOR, Reason.UNLISTED, Reason.UNDER_PRIVATE))
+        own = self._against(records, np.zeros(len(urls), np.int8)) * (sum(records[n] for n in COUNTS) > 0)
+        context = self._unexplained(urls, text.suspect), self._privacy_if_listed.verdicts(urls)
+        return first_reason(text.firm, *context, own, of_route), np.full(len(urls), self._usual_random_size)
+
     @cached_property
     def privacy(self) -> PrivatePaths:
         return PrivatePaths(self._members, self._kinds[self._is_member])
@@ -260,6 +275,15 @@ class Judge:
     def _members(self) -> pl.DataFrame:
         """The rows that routes are learned from."""
         return self._rows.with_columns(random=self._random).filter("member")
+
+    @cached_property
+    def _privacy_if_listed(self) -> PrivatePaths:
+        return PrivatePaths(self._members, (self._kinds * ~self._random)[self._is_member])
+
+    @cached_property
+    def _usual_random_size(self) -> int:
+        sizes = self._records["size"][self._random & (self._records["size"] > 0)]
+        return int(sizes.mean()) if len(sizes) else 0
 
     @cached_property
     def _path_privacy(self) -> Verdicts:

@@ -12,7 +12,7 @@ from forefetch.traffic.safety.judge import Judge, combined
 from forefetch.traffic.safety.privacy import kinds_of_urls
 from forefetch.traffic.safety.response_rules import Kinds, Records
 from forefetch.traffic.safety.settings import Purpose, SafetyRules
-from forefetch.traffic.safety.url_rules import Verdicts, url_verdicts
+from forefetch.traffic.safety.url_rules import UrlVerdicts, Verdicts, url_verdicts
 
 _READING = np.dtype(
     [("read", "?"), ("firm", "i1"), ("suspect", "i1"), ("kind", "i1"), ("context", "i1"), ("judge", "i4")]
@@ -77,9 +77,12 @@ class SiteContext:
         return combined(readings["firm"][items], readings["context"][items], own)
 
     def unseen(self, urls: pl.Series, records: Records) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
-        """Whether URLs with these records pass by their routes, and their likely sizes."""
+        """Whether made-up URLs with these records pass by their routes, and their likely sizes."""
         text = url_verdicts(urls, None, self._purpose, self._rules)
         verdicts, sizes = self.judge.inherited(urls, text, records, self._purpose)
+        if (rows := text.random & (verdicts != 0)).any():
+            copied = urls.filter(rows), UrlVerdicts._make(column[rows] for column in text), records[rows]
+            verdicts[rows], sizes[rows] = self.judge.with_copied_ids(*copied, self._purpose)
         return verdicts == 0, sizes
 
     def _read(self, items: NDArray[np.int64]) -> None:

@@ -26,6 +26,12 @@ ONE_TIME = any_of(
     login auth checkouts? sid sig key code pass hash ticket"""
 )
 _REVISION = r"/(?:commits?|blob|tree|blame|raw|compare|revisions?|changeset)/[0-9a-f.]{7,}"
+# The files of package indexes, which are named by a digest of their contents, or by version and platform.
+_PACKAGE_FILE = (
+    r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/[^/?]+|/\+[ef]/[0-9a-f]{3}/[0-9a-f]{13}/[^/?]+"
+    r"|/(?:blobs|manifests)/sha256:[0-9a-f]{64}|/by-hash/[A-Za-z0-9]+/[0-9a-f]{32,}"
+    r"|/[^/?]+\.(?:whl|deb|rpm|conda|crate)\b|/-/[^/?]+\.tgz"
+)
 _SEARCH = r"[?&]s=[^&]*"  # unlike /s/, it does not share
 
 _LONG, _SHARED = 16, 8  # a shorter string after /s/ is a public id
@@ -54,7 +60,9 @@ def random_parts(texts: pl.Series) -> pl.DataFrame:
     """
     text, run, before = pl.col("text"), pl.col("run"), pl.col("before")
     rows = texts.to_frame("text").with_row_index("row").filter(text.str.contains(_IRREGULAR))
-    parts = text.str.replace_all(f"{_REVISION}|{_SEARCH}", "").str.replace_all(_UUID, "0a1b2c3d4e5f6a7b")
+    parts = text.str.replace_all(f"{_REVISION}|{_PACKAGE_FILE}|{_SEARCH}", "").str.replace_all(
+        _UUID, "0a1b2c3d4e5f6a7b"
+    )
     parts = parts.str.replace_all(r"/[0-9]+/", "/").str.extract_all(r"[^/?&=;]+")
     rows = rows.select("row", part=parts).explode("part", empty_as_null=False)
     rows = rows.with_columns(before=pl.when(pl.col("row").diff() == 0).then(pl.col("part").shift()))

@@ -29,6 +29,7 @@ _STATIC_NAME = (
     rf"(?:/(?:static|assets|wp-content)(?:/[^?;]*)?)?/[^/?;]*\.(?:{kinds.EMBEDDED_EXTENSIONS})"
     rf"(?:\?{_STATIC_PARAMETER}(?:&{_STATIC_PARAMETER})*)?$"
 )
+_NPM_TARBALL = r"/[^/?]+/-/[^/?]+-[0-9][^/?]*\.tgz$"  # nor does a package that is called destroy
 _DOWNLOAD_SCRIPT = (
     rf"{unsafe.DOWNLOAD_PATH}|/download(?:\.[a-z]+)?\?|/attachment\.php"
     r"|[?&](?:download(?:_file)?|dl|wpdmdl|attachment|export)(?:[=&]|$)"
@@ -182,7 +183,9 @@ def _with_words(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _words(text: pl.Expr) -> pl.Expr:
-    text = text.str.replace(_STATIC_NAME, "/").str.replace(unaccented(unsafe.SPECIAL_LISTS), "/x")
+    text = text.str.replace(f"{_STATIC_NAME}|{_NPM_TARBALL}", "/").str.replace(
+        unaccented(unsafe.SPECIAL_LISTS), "/x"
+    )
     return text.str.replace_all(unsafe.SEARCH, "${1}x=x")
 
 

@@ -1,0 +1,108 @@
+"""Guessing the calls that follow a program's call, as the files of an install follow its first package.
+
+They come in varying order, and mixed with those of other clients at the same address. So the counts say only
+which URLs follow a call, and in which band of distances. A band is guessed when the window reaches it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forefetch.arrays import grown
+from forefetch.compiled import as_int, tight, tight_kernel
+from forefetch.mining.contexts import BAND_ENDS, FOLLOWERS, PAUSE_SECONDS, followers_key
+from forefetch.mining.count_table import Counts, find
+from forefetch.mining.counter import NgramCounts
+from forefetch.mining.events import SAME_VISIT, Events, Forecast, put_guess
+from forefetch.mining.stream import Traits
+from forefetch.predict.moving_window import LONGEST_WINDOW, MovingWindows
+from forefetch.traffic.access import CALL
+
+_LEAST_CHANCE = 0.4
+_DOUBT = 0.5  # imagined calls after which nothing came
+_CALLS = 64
+_VISIT = np.dtype(
+    [
+        ("time", "f8"),
+        ("calls", "i8"),  # since its last pause
+        ("items", "i4", _CALLS),  # a ring of the latest
+        ("bands", "i1", _CALLS),  # how many bands of each one's followers have been guessed
+    ]
+)
+
+
+class _Followed(NamedTuple):
+    counts: Counts
+    traits: Traits
+    sums: NDArray[np.float32]  # scratch space by item, all 0
+
+
+class Followers:
+    def __init__(self, ngrams: NgramCounts, windows: MovingWindows) -> None:
+        self._ngrams, self._windows = ngrams, windows
+        self._visits, self._sums = np.zeros(1, _VISIT), np.zeros(0, np.float32)
+
+    def add_guesses(self, events: Events, forecast: Forecast) -> None:
+        """Follow the events, and add to the rows of programs' calls what their windows have reached."""
+        if len(rows := np.flatnonzero(events.access & CALL)):
+            calls, zeros, traits = events.rows(rows), np.zeros(len(rows), np.int64), self._ngrams.traits
+            lengths, _ = self._windows.advance(calls, zeros.view("u8"), zeros, LONGEST_WINDOW, LONGEST_WINDOW)
+            self._visits = grown(self._visits, int(calls.slot.max()) + 1)
+            self._sums = grown(self._sums, len(traits))
+            followed = _Followed(self._ngrams.table.counts, traits, self._sums)
+            _follow(followed, self._visits, calls, lengths, forecast, rows)
+
+
+@tight_kernel
+def _follow(
+    followed: _Followed,
+    visits: NDArray[np.void],
+    calls: Events,
+    windows: NDArray[np.int64],
+    forecast: Forecast,
+    rows: NDArray[np.int64],
+) -> None:
+    for call in range(len(rows) if forecast.item.shape[1] else 0):
+        visit = visits[calls.slot[call]]
+        if calls.start[call] != SAME_VISIT or calls.time[call] - visit.time > PAUSE_SECONDS:
+            visit.calls = 0
+        visit.items[visit.calls % _CALLS], visit.bands[visit.calls % _CALLS] = calls.item[call], 0
+        visit.calls, visit.time = visit.calls + 1, calls.time[call]
+        recent = visit.items[: min(visit.calls, _CALLS)]
+        for back in range(len(recent)):
+            place = (visit.calls - 1 - back) % _CALLS
+            first = last = as_int(visit.bands[place])
+            while last < len(BAND_ENDS) and (not last or BAND_ENDS[last - 1] < back + windows[call]):
+                last += 1
+            if last > first:
+                visit.bands[place] = last
+                _guess(followed, recent, place, first, last, forecast, rows[call])
+
+
+@tight
+def _guess(
+    followed: _Followed,
+    recent: NDArray[np.int32],
+    place: int,
+    first: int,
+    last: int,
+    forecast: Forecast,
+    row: int,
+) -> None:
+    """Guess a recent call's followers in some of its bands, each with its chance over all bands."""
+    counts, traits, sums = followed
+    total = counts.contexts[find(counts, followers_key(traits, as_int(recent[place]), 0))].total + _DOUBT
+    for item in recent:
+        sums[item] = -np.inf
+    for stage in range(3):  # add up, guess, and clear
+        for band in range(first if stage == 1 else 0, last if stage == 1 else len(BAND_ENDS)):
+            context = counts.contexts[find(counts, followers_key(traits, as_int(recent[place]), band))]
+            for follower in counts.top[context.first : context.first + context.length]:
+                chance = min(sums[follower.id] / total, 1.0)
+                if stage != 1:
+                    sums[follower.id] = 0 if stage else sums[follower.id] + follower.count
+                elif chance >= _LEAST_CHANCE:
+                    put_guess(forecast, row, as_int(follower.id), chance, chance, chance, FOLLOWERS)
+    for item in recent:
+        sums[item] = 0

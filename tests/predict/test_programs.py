@@ -1,0 +1,246 @@
+"""What is fetched ahead for players, apps and package managers, and what never is."""
+
+import random
+import uuid
+from functools import cache
+
+import numpy as np
+import pytest
+
+import forefetch
+from forefetch.live.batch import RequestBatch
+from forefetch.live.pipeline import LivePipeline, LiveSettings
+from forefetch.predict.moving_window import LONGEST_WINDOW
+from forefetch.predict.variables.proposer import MOST_STEPS
+from forefetch.traffic.safety.settings import SafetyRules
+from tests.traffic.building import CHROME, hit, table
+from tests.traffic.test_programs import PIP
+
+PLAYER, APP = "Lavf/59.27.100", "okhttp/4.12.0"
+LAYOUTS = {
+    "hls": ("master.m3u8", lambda n: [f"720p/seg-{n}.ts"]),
+    "padded": ("index.m3u8", lambda n: [f"v/segment_{n:08}.mp4", f"a/segment_{n:08}.mp4"]),
+    "dash": ("manifest.mpd", lambda n: [f"chunk-stream{stream}-{n + 1:05}.m4s" for stream in (0, 1)]),
+    "times": ("manifest.mpd", lambda n: [f"1/{n * 180_000}.m4s", f"2/{n * 96_000}.m4s"]),
+}
+
+
+def random_id(n):
+    return str(uuid.UUID(int=random.Random(n).getrandbits(128), version=4))
+
+
+def viewing(video, layout="hls", segments=30, pace=2.0, folder="/videos/{}"):
+    """(seconds, url) for each request."""
+    playlist, parts = LAYOUTS[layout]
+    base = folder.format(video)
+    steps = [
+        (1 + n * pace + 0.01 * k, f"{base}/{part}")
+        for n in range(segments)
+        for k, part in enumerate(parts(n))
+    ]
+    return [(0, f"{base}/{playlist}"), *steps]
+
+
+def log_of(visits, agent=PLAYER, apart=100, clients=250, first=0, **fields):
+    rows = [
+        hit(first + apart * number + time, url, None, f"198.19.0.{number % clients}", agent=agent, **fields)
+        for number, visit in enumerate(visits)
+        for time, url in visit
+    ]
+    return table(*sorted(rows, key=lambda row: row["time"]))
+
+
+@cache
+def library(layout="hls", folder="/videos/{}", **fields):
+    return forefetch.train(
+        log_of([viewing(random_id(n), layout, folder=folder) for n in range(12)], **fields)
+    )
+
+
+def offers(model, log, origin_seconds=0.3, safety=None):
+    """For each request, the URLs that a cache may fetch after it."""
+    pipeline, safe, found = LivePipeline(model, LiveSettings(safety=safety or SafetyRules())), {}, []
+    batch = RequestBatch.of_table(log)
+    for row in range(log.height):
+        judged = pipeline.observe(batch.rows([row]), origin_seconds=origin_seconds)
+        safe |= {link.item: link.url * link.safe for link in judged.links}
+        likely = judged.forecast.item[(judged.forecast.item >= 0) & (judged.forecast.soon > 0.25)]
+        found.append({safe[item] for item in likely.tolist() if safe.get(item)})
+    return found
+
+
+def foretold(visit, found):
+    """The share of the requests after the first that were offered before they came."""
+    return np.mean([url in set().union(*found[:n]) for n, (_, url) in enumerate(visit)][1:])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_new_video_is_foretold_from_its_playlist_to_its_end(layout, tmp_path):
+    library(layout).save(tmp_path / "model.ff")
+    visit = viewing(random_id(99), layout, segments=60)
+    found = offers(forefetch.load(tmp_path / "model.ff"), log_of([visit], first=2000))
+    assert foretold(visit, found) == 1
+    # Each stream's end costs a guess, and so does its start if streams differ in their steps.
+    wasted = len(set().union(*found) - {url for _, url in visit})
+    assert wasted == {"hls": 1, "padded": 2, "dash": 2, "times": 4}[layout]
+
+
+@pytest.mark.parametrize(
+    "video", ["dQw4w9WgXcQ", "V1StGXR8_Z5jdHi6B-myT", "9f86d081884c7d659a2feaa0c55ad015"]
+)
+def test_any_kind_of_random_id_is_copied(video):
+    visit = viewing(video, segments=4)
+    assert foretold(visit, offers(library(), log_of([visit], first=2000))) == 1
+
+
+def test_a_browser_s_player_and_a_video_s_second_viewer_gain_too():
+    visit = viewing(random_id(99), segments=12)
+    found = offers(library(), log_of([visit, visit], CHROME, first=2000))
+    assert foretold(visit, found[: len(visit)]) == foretold(visit, found[len(visit) :]) == 1
+
+
+def test_a_change_of_quality_costs_one_miss():
+    visit = viewing(random_id(99))
+    visit[15:] = [(time, url.replace("720p", "1080p")) for time, url in visit[15:]]
+    assert foretold(visit, offers(library(), log_of([visit], first=2000))) == 29 / 30
+
+
+def test_players_behind_one_address_learn_and_gain():
+    def crowd(first):
+        visits = [viewing(random_id(n), "dash", 20) for n in range(first, first + 8)]
+        return log_of(visits, apart=0.2, clients=1, first=first * 10)
+
+    later = crowd(100)
+    found = offers(forefetch.train(crowd(0)), later)
+    assert foretold(later.select("time", "url").rows(), found) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("pace", "origin_seconds", "window"),
+    [(2, 0.3, 1), (0.02, 0.15, 14), (0.02, 0.02, 4), (0.001, 9, MOST_STEPS)],
+)
+def test_the_window_follows_the_client_s_pace_and_the_origin_s_time(pace, origin_seconds, window):
+    visit = viewing(random_id(99), segments=80, pace=pace)
+    found = offers(library(), log_of([visit], first=2000), origin_seconds)
+    ahead = [max(int(url.rpartition("-")[2][:-3]) for url in urls) - n for n, urls in enumerate(found[1:])]
+    assert max(ahead) <= MOST_STEPS and set(ahead[40:]) <= {window, window + 1}
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "/share/{}",
+        "/exp=1790000000~hmac={}/videos",
+        "/{}/1790000000/videos",
+        "/account/{}",
+    ],
+)
+def test_a_signed_or_secret_url_is_never_built(folder):
+    visit = viewing(random_id(99), segments=5, folder=folder)
+    assert not any(offers(library(folder=folder), log_of([visit], first=2000)))
+
+
+def test_a_signed_query_is_never_built():
+    def signed(n):
+        return [(time, f"{url}?h={random_id(-n - 1000)[:8]}{n}Xy7") for time, url in viewing(n, segments=9)]
+
+    model = forefetch.train(log_of([signed(n) for n in range(12)]))
+    assert not any(offers(model, log_of([signed(99)], first=2000)))
+
+
+@pytest.mark.parametrize("personal", [{"user": "ann"}, {"cache_status": "BYPASS"}])
+def test_an_id_is_copied_only_between_answers_that_may_be_shared(personal):
+    visit = viewing(random_id(99), segments=5)
+    assert not any(offers(library(), log_of([visit], first=2000, **personal)))
+    assert not any(offers(library(**personal), log_of([visit], first=2000)))
+
+
+def test_an_id_is_not_copied_until_several_others_have_been_served():
+    visit, same = viewing(random_id(99), segments=5), [viewing(random_id(n % 2)) for n in range(12)]
+    assert not any(offers(forefetch.train(log_of(same)), log_of([visit], first=2000)))
+
+
+@pytest.mark.parametrize("safety", [SafetyRules(deny="/720p/"), SafetyRules(known_urls_only=True)])
+def test_the_operator_can_forbid_it(safety):
+    assert not any(offers(library(), log_of([viewing(random_id(99), segments=5)], first=2000), safety=safety))
+
+
+def test_no_copied_id_is_stored_or_shown():
+    model = library().without_secrets()
+    texts = " ".join([*model.facts.frame["url"], *model.variables.frame["templates"].drop_nulls()])
+    assert "seg-{i" in texts and not any(random_id(n)[:8] in texts for n in range(12))
+    assert not model.predict(f"/videos/{random_id(99)}/720p/seg-1.ts")["url"].str.contains("seg-2").any()
+
+
+def test_one_client_cannot_teach_us_to_walk_ids():
+    walk = [(0.01 * n, f"/v1/users/{n}") for n in range(300)]
+    model = forefetch.train(log_of([walk[:200]], APP))
+    assert not any(offers(model, log_of([walk[200:230]], APP, first=50)))
+
+
+@pytest.mark.parametrize("new_id", [lambda n: 5000 + 37 * n, random_id])
+@pytest.mark.parametrize("clients", [1, 250])
+def test_an_app_s_calls_on_a_new_id_follow_its_first(new_id, clients):
+    def calls(n):
+        ends = ("", "/reviews", "/stock")
+        return [(step, f"/api/v1/items/{new_id(n)}{end}") for step, end in enumerate(ends)]
+
+    model = forefetch.train(log_of(map(calls, range(30)), APP, clients=clients))
+    assert offers(model, log_of([calls(99)], APP, first=5000))[0] == {url for _, url in calls(99)[1:]}
+
+
+@pytest.mark.parametrize(
+    ("last", "fields"), [("like", {}), ("nudge", {"bytes": 2}), ("stock", {"cache_status": "BYPASS"})]
+)
+def test_a_call_that_may_act_is_not_made_up(last, fields):
+    def calls(n):
+        return [(0, f"/api/v1/items/{5000 + 37 * n}"), (1, f"/api/v1/items/{5000 + 37 * n}/{last}")]
+
+    model = forefetch.train(log_of(map(calls, range(30)), APP, **fields))
+    assert not any(offers(model, log_of([calls(99)], APP, first=5000)))
+
+
+def install(project, seed, pace=0.02, length=50):
+    """An index page and a wheel for each package. Neighbours swap places, and projects share packages."""
+    pick = random.Random(seed)
+    names = [project, *(f"{project}-part{n}" if n % 3 else f"common{n}" for n in range(length - 1))]
+    names[1:] = sorted(names[1:], key=lambda name: names.index(name) + 3 * pick.random())
+    digests = (f"{random.Random(name).getrandbits(256):064x}" for name in names)
+    urls = [
+        url
+        for name, digest in zip(names, digests, strict=True)
+        for url in (
+            f"/simple/{name}/",
+            f"/packages/{digest[:2]}/{digest[2:4]}/{digest[4:]}/{name}-1.0-cp311-manylinux2014_x86_64.whl",
+        )
+    ]
+    return [(pace * n, url) for n, url in enumerate(urls)]
+
+
+@cache
+def index(apart=100):
+    installs = [install(project, n) for n in range(4) for project in ("alder", "birch", "cedar", "dogwood")]
+    return forefetch.train(log_of(installs, PIP, apart, clients=1)).without_secrets()
+
+
+def test_an_install_is_foretold_a_window_ahead_in_any_order():
+    visit = install("birch", 99)
+    found = offers(index(), log_of([visit], PIP, first=3000), 0.15)
+    urls = [url for _, url in visit]
+    # A request is in time if it was offered at least the origin's time before it came.
+    assert all(url in set().union(*found[: max(n - 8, 1)]) for n, url in enumerate(urls) if n)
+    assert all(len(set().union(*found[:n]) - set(urls[:n])) <= LONGEST_WINDOW for n in range(len(urls)))
+
+
+def test_a_slow_install_gets_a_short_window():
+    visit = install("birch", 99, pace=1)
+    found = offers(index(), log_of([visit], PIP, first=3000), 0.15)
+    first_offer = {url: n for n, offered in reversed(list(enumerate(found))) for url in offered}
+    assert foretold(visit, found) == 1 and first_offer[visit[-1][1]] > 50
+
+
+def test_the_simulator_foretells_it():
+    log = log_of([viewing(random_id(n), "dash", 40) for n in range(40)], status=206)
+    runs = forefetch.simulate(log, ["gdsf", "forefetch"], "1000GB", origin=forefetch.Origin("300ms")).runs
+    plain, ours = runs.select("misses", "origin_requests").rows()
+    assert ours[0] <= 0.05 * plain[0] and ours[1] <= 1.05 * plain[1]
