@@ -29,6 +29,9 @@ NAMES = [
     "proxy_memory",
     "proxy_replay",
     "proxy_conformance",
+    "video",
+    "packages",
+    "app_calls",
 ]
 
 parser = argument_parser(__doc__)

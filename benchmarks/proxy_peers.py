@@ -2,12 +2,14 @@
 
 import os
 import signal
+import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
+from benchmarks.timing import FOREFETCH
 from tests import servers
 from tests.proxy.rig import Running, family, memory_of, proxy_process
 
@@ -18,6 +20,21 @@ def ours(
     """In a session of its own like the peers, since Linux shares out processor time by session."""
     options = ("--cache-size", cache_bytes, "--trusted-proxy", "127.0.0.1", *options)
     return proxy_process(origin_url, *options, start_new_session=True, **keywords)
+
+
+@contextmanager
+def warmer(model: Path, cache: servers.Server, *options: str) -> Iterator[None]:
+    """`warm --follow` on a cache's log."""
+    command = [*FOREFETCH, "warm", model, "--site", cache.url, "--follow", cache.log, *options]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            if not any("Following" in line for line in process.stderr):
+                raise RuntimeError("The warmer did not start.")
+            yield
+            if process.poll() is not None:
+                raise RuntimeError(f"The warmer stopped:\n{process.stderr.read()}")
+        finally:
+            process.terminate()
 
 
 @contextmanager

@@ -80,10 +80,11 @@ def print_timings(title: str, timings: Mapping[str, Timing]) -> None:
     print_table(title, ["job", "seconds", f"time against {first}", "peak memory"], rows)
 
 
-def argument_parser(description: str | None) -> argparse.ArgumentParser:
+def argument_parser(description: str | None, needs_data: bool = True) -> argparse.ArgumentParser:
     """The options that every benchmark takes: --data and --rounds."""
     parser = argparse.ArgumentParser(description=description)
     data = os.environ.get("FOREFETCH_DATA")
-    parser.add_argument("--data", type=Path, default=data, required=not data, help="folder that holds logs/")
+    required = needs_data and not data
+    parser.add_argument("--data", type=Path, default=data, required=required, help="folder that holds logs/")
     parser.add_argument("--rounds", type=int, default=3)
     return parser

@@ -6,7 +6,6 @@ Before that, `simulate` forecasts each hit rate from those requests, as a log wi
 """
 
 import asyncio
-import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
@@ -20,7 +19,8 @@ from aiohttp import web
 from yarl import URL
 
 import forefetch
-from benchmarks.timing import FOREFETCH, argument_parser, print_table
+from benchmarks import proxy_peers as peers
+from benchmarks.timing import argument_parser, print_table
 from forefetch.cache.simulator.sweep import Run, Sweep, specs_of
 from forefetch.predict.training_data import TrainingPart
 from forefetch.traffic.prepare import prepare
@@ -134,27 +134,9 @@ def cache(number: int, origin_port: int, model):
         if ARMS[number].settings is None:
             yield server
             return
-        command = [
-            *FOREFETCH,
-            "warm",
-            model,
-            "--site",
-            server.url,
-            "--follow",
-            server.log,
-            *(f"--{name.replace('_', '-')}={value}" for name, value in ARMS[number].settings.items()),
-        ]
-        with subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-        ) as warmer:
-            try:
-                if not any("Following" in line for line in warmer.stderr):
-                    raise RuntimeError("The warmer did not start.")
-                yield server
-                if warmer.poll() is not None:
-                    raise RuntimeError(f"The warmer stopped:\n{warmer.stderr.read()}")
-            finally:
-                warmer.terminate()
+        options = (f"--{name.replace('_', '-')}={value}" for name, value in ARMS[number].settings.items())
+        with peers.warmer(model, server, *options):
+            yield server
 
 
 async def replay(plays, caches, port, sizes, popular, options):
