@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forefetch.cache.policies.forefetch.budget import WINDOW
 from tests.cache.traces import predictions_for, random_rows, random_trace, replayed, trace_of
 
 
@@ -18,15 +19,18 @@ def prefetches(score):
     waste=st.sampled_from([0, 0.02, 0.1]),
     rate=st.sampled_from([0, 0.01, 0.3]),
     goal=st.sampled_from(["hits", "bytes", "latency"]),
+    sure=st.booleans(),
 )
-def test_the_budget_holds_at_every_moment(seed, length, waste, rate, goal):
+def test_the_budget_holds_at_every_moment(seed, length, waste, rate, goal, sure):
     trace = random_trace(seed, length)
     predictions = predictions_for(trace, *random_rows(seed, trace))
+    overdraft = WINDOW if sure and waste and rate else 0
     _, score = replayed(
-        "forefetch", 500, trace, predictions, max_waste=waste, max_prefetches=rate, optimize=goal
+        "forefetch", 500, trace, predictions, sure=sure, max_waste=waste, max_prefetches=rate, optimize=goal
     )
-    assert prefetches(score) <= rate * length
-    assert score.wasted_bytes <= waste * (score.origin_bytes - score.wasted_bytes)
+    assert prefetches(score) <= rate * length + overdraft
+    allowed = waste * (score.origin_bytes - score.wasted_bytes) + overdraft * trace.sizes.max()
+    assert score.wasted_bytes <= allowed
 
 
 def scan_with_guesses(right):

@@ -58,10 +58,12 @@ def predictions_for(trace, rows, slots=None, unsafe=()):
     return Predictions.of(events_for(trace, slots), forecast, targets, safe, refreshable=refreshable)
 
 
-def replayed(policy, capacity, trace, predictions=None, origin=None, tuned=(0, 0), **settings):
-    """Which requests were hits, and the score."""
+def replayed(policy, capacity, trace, predictions=None, origin=None, tuned=(0, 0), sure=True, **settings):
+    """Which requests were hits, and the score. Without `sure`, no guess may overdraw the budget."""
     runner = Runner(SIMULATED[policy], capacity, PolicySettings(**settings), len(trace.sizes))
     runner.cache.rules["tuned"] = tuned
+    if not sure:
+        runner.cache.budget["sure_chance"] = np.inf
     replay = Replay(runner, trace, origin or Origin())
     served = replay.test(slice(0, len(trace.entry)), predictions)
     assert runner.cache.totals["bytes"] == trace.sizes[runner.cache.entries["stored"]].sum()

@@ -37,6 +37,7 @@ class ExternalCache(LiveCache[K]):
         entry = self._entry_for(key, size or self._size_of(key), lifetime)
         known = UNKNOWN if hit is None else HIT if hit and not unheard_of else MISS
         if self._request(entry, seconds, known) == MISS:
+            self._fetch_seconds.append(seconds)
             # A copy whose fetch was not seen is taken to be halfway through its life.
             self._arrive(key, entry, seconds, now + lifetime / (2 if unheard_of else 1), False)
 

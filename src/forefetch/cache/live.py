@@ -1,6 +1,8 @@
 """The compiled policies behind a small class, for a cache that is serving real requests."""
 
 import math
+import statistics
+from collections import deque
 from typing import Generic
 
 import numpy as np
@@ -21,6 +23,7 @@ from forefetch.mining.events import MADE_UP, Events, Forecast
 
 MAX_WAITING_HITS = 1024
 USUAL_SECONDS = 0.1
+TIMED_FETCHES = 15
 # Without credit to start with, a small site that seldom misses would never earn a prefetch.
 OPENING_PREFETCHES, OPENING_BYTES = 10, 1_000_000
 _BRIEFEST = 0.001  # the lifetime of a copy that is kept only to be revalidated
@@ -49,6 +52,7 @@ class LiveCache(Generic[K]):
         self._stored = self._ledger.stored
         self._now = 0.0
         self._hits: list[int] = []
+        self._fetch_seconds: deque[float] = deque(maxlen=TIMED_FETCHES)
         self._nothing, self._one = Requests.none(), Requests.of([0], [0], [0])
         self._waiting = Requests.of(*np.zeros((3, MAX_WAITING_HITS)))
         cache = self._runner.cache
@@ -61,6 +65,11 @@ class LiveCache(Generic[K]):
 
     def __contains__(self, key: K) -> bool:
         return key in self._stored
+
+    @property
+    def origin_seconds(self) -> float:
+        """How long a fetch usually takes: the median of the last few, or USUAL_SECONDS before the first."""
+        return statistics.median(self._fetch_seconds or [USUAL_SECONDS])
 
     def hit(self, key: K) -> None:
         """Count a request that was answered from the cache, or that joined a prefetch on its way.
@@ -93,6 +102,7 @@ class LiveCache(Generic[K]):
         `validator`, refreshes are expected to be conditional, and so to cost no bytes.
         """
         self._flush_hits(now)
+        self._fetch_seconds.append(seconds)
         lifetime = max(_BRIEFEST, expires - self._now if lifetime is None else lifetime)
         entry = self._entry_for(key, size, lifetime, whole=ahead and not unchanged)
         if ahead:

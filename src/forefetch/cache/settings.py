@@ -39,9 +39,9 @@ class PolicySettings:
     prefetch: bool = True
     """Without it, forecasts only steer what is kept."""
     max_waste: str | float | None = None
-    """forefetch: most bytes wasted, as a share of those fetched on demand. By default as --max-extra, and 10%
-    where room is short."""
-    max_prefetches: float = 1.0
+    """forefetch: most bytes wasted, as a share of those fetched and requested. By default as --max-extra, and
+    10% where room is short."""
+    max_prefetches: float = 2.0
     """forefetch: most prefetches and refreshes per request."""
     top: int = 3
     """predictive-gdsf-prefetch: guesses prefetched per request."""
@@ -74,7 +74,7 @@ class PolicySettings:
         return units.share(self.max_extra), units.share(self.max_extra)
 
     def waste_shares(self) -> tuple[float, float]:
-        """The waste allowed for each byte fetched on demand: as a rule, and for lack of room."""
+        """The waste allowed for each byte fetched and requested: as a rule, and for lack of room."""
         if self.max_waste is None:
             return self.extra_shares()[0], DEFAULT_WASTE_WITHOUT_ROOM
         return units.share(self.max_waste), units.share(self.max_waste)

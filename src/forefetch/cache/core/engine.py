@@ -110,7 +110,7 @@ def _use_prefetch(cache: Cache, entry: int, now: float) -> bool:
     if held.unused:
         cache.stats.late += late
         cache.stats.used += not late
-        cache.stats.used_refreshes += not late and cache.expiry[entry].old_expires > 0
+        cache.stats.used_refreshes += cache.expiry[entry].old_expires > 0
         cache.stats.used_bytes += charged_bytes(cache, entry)
     held.unused, held.prefetched = False, late
     return late

@@ -91,7 +91,10 @@ class ActivePredictions(NamedTuple):
 
     def with_room(self, predictions: Predictions) -> "ActivePredictions":
         rows = int(predictions.slot.max(initial=0)) + 2
-        return ActivePredictions(grown(self.visits, rows), grown(self.guesses, rows))
+        guesses = grown(self.guesses, rows)
+        if (missing := predictions.guesses.shape[1] - guesses.shape[1]) > 0:
+            guesses = np.hstack([guesses, np.zeros((len(guesses), missing), ACTIVE_GUESS)])
+        return ActivePredictions(grown(self.visits, rows), guesses)
 
 
 class Batch(NamedTuple):
@@ -194,7 +197,7 @@ def _activate(
     revalue: Step,
 ) -> None:
     state, anchor = active.visits[visit], active.visits[0]
-    for rank in range(min(len(guesses), active.guesses.shape[1])):
+    for rank in range(len(guesses)):
         guess = guesses[rank]
         if guess.entry != NONE:
             counted = active.guesses[visit, state.guesses]

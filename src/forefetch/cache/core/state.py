@@ -110,7 +110,7 @@ STATS = struct(
     prefetches=np.int64,
     prefetched_bytes=np.int64,
     refreshes=np.int64,  # the prefetches that renewed a copy as it expired
-    used_refreshes=np.int64,
+    used_refreshes=np.int64,  # in time or late
     stale_answers=np.int64,
     used=np.int64,  # prefetches that arrived before their first request
     late=np.int64,  # prefetches still on their way at their first request
@@ -134,10 +134,12 @@ RULES = struct(
 # What the `forefetch` policy may spend on fetching ahead.
 BUDGET = struct(
     max_prefetches=np.float64,
-    max_waste=np.float64,  # per byte fetched on demand
+    max_waste=np.float64,  # per byte that was fetched and requested
     max_waste_without_room=np.float64,
     max_extra=np.float64,  # per miss of the plain cache
     max_extra_without_room=np.float64,
+    sure_chance=np.float64,  # from which a guess may overdraw the credit; infinite if a limit is 0
+    largest_sure=np.int64,  # the size of the largest such guess that was fetched
     extra_credit=np.float64,  # origin requests that may be made beyond the plain cache's
     extra_price=np.float64,  # of one of those, in hits
     recent_extra=np.float64,  # what the plain cache's recent misses have earned
@@ -199,6 +201,8 @@ def new_cache(capacity: int, settings: PolicySettings, entries: int, external: b
     budget = _record(BUDGET, max_prefetches=settings.max_prefetches, throttle=1)
     budget["max_extra"], budget["max_extra_without_room"] = extra
     budget["max_waste"], budget["max_waste_without_room"] = (_HEADROOM * share for share in waste)
+    share = min(extra[0], waste[0])
+    budget["sure_chance"] = 1 / (1 + share) if share and settings.max_prefetches else np.inf
     return Cache(
         entries=_aligned_zeros(entries, ENTRY),
         entry_stats=np.zeros(entries, ENTRY_STATS),

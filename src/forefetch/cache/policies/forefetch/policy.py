@@ -70,11 +70,13 @@ def _serve(cache: Cache, requests: Requests, row: int) -> None:
     if not held.tick and cache.expiry[entry].withheld_size:
         _replace_estimates(cache, entry, requests.seconds[row])
     thought_fresh = now < held.expires and (held.stored or cache.rules.external) and held.issued < math.inf
+    fetched_bytes = cache.stats.fetched_bytes + cache.stats.used_bytes
     stored, outcome = account(cache, requests, row), requests.outcome[row]
     if not lifetime_of(cache, entry):  # it earns no budget, and is no part of any entry's popularity
         return
     plain = serve_in_plain_cache(cache, entry, now, thought_fresh and outcome == MISS)
-    settle_request(cache.budget, held.size * (outcome == MISS), plain)
+    wanted_bytes = cache.stats.fetched_bytes + cache.stats.used_bytes - fetched_bytes
+    settle_request(cache.budget, outcome == MISS, wanted_bytes, plain)
     _learn(cache, entry, now)
     if update_fallback(cache, outcome == HIT, plain == PLAIN_HIT):
         rekey_all(cache)
@@ -136,7 +138,7 @@ def _prefetch(cache: Cache, predictions: Predictions, trigger: Trigger) -> None:
         if predictions.start[row] == SAME_VISIT:
             too_soon = pause <= cache.entries[entry].seconds + cache.rules.delay
             stats.late_rate += ENTRY_LEARNING_RATE * (too_soon - stats.late_rate)
-    review(cache.budget, cache.stats)
+    review(cache)
     for rank in range(predictions.guesses.shape[1]):
         if predictions.guesses[row, rank].safe:
             _consider(cache, predictions.guesses[row, rank], now)
@@ -187,7 +189,7 @@ def _prefetch_if_worth_it(cache: Cache, entry: int, in_time: float, wanted: floa
     gain = margin(cache, entry, prefetch_bytes(cache, entry), in_time, wanted, others)
     net_share, saved = gain / (in_time * worth(cache, entry)), gain * cache.totals.mean_saving
     if gain > 0 and (held.stored or admit_guess(cache, entry, in_time, net_share, saved)):
-        spend(cache, entry, in_time)
+        spend(cache, entry, wanted)
         start_prefetch(cache, entry, now)
         watch_expiry(cache, entry, now)
 
@@ -210,7 +212,7 @@ def _on_timer(cache: Cache, entry: int, now: float) -> None:
     estimate = first_estimate(cache, entry, now)
     open_trial(cache, entry, estimate, now)
     if expiry.safe and cache.rules.prefetch:
-        review(cache.budget, cache.stats)
+        review(cache)
         announced = 1 - math.exp(-STILL_TO_COME * stats.expected)
         others = corrected(cache, entry, estimate, now)
         if margin(cache, entry, prefetch_bytes(cache, entry), announced, announced, others) > 0:
