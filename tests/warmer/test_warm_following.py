@@ -1,15 +1,11 @@
 """`warm --follow` beside real caches."""
 
 import json
-import logging
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
@@ -37,26 +33,6 @@ CACHES = {
     "varnish": lambda origin: servers.varnish(origin.port),
     "squid": lambda origin: servers.squid("refresh_pattern . 0 20% 4320", origin_port=origin.port),
 }
-
-
-@pytest.fixture
-def following(caplog):
-    """Runs the warmer in a thread; what it has fetched so far is in the list that it yields."""
-
-    @contextmanager
-    def run(model, site, log, **options):
-        stop, fetched = threading.Event(), []
-        options = {"limits": WarmLimits(rate=100), "on_fetch": fetched.append} | options
-        with caplog.at_level(logging.INFO, "forefetch"), ThreadPoolExecutor(1) as thread:
-            running = thread.submit(forefetch.warm, model, site, follow=log, stop=stop, **options)
-            try:
-                wait_until(lambda: running.done() or "Following" in caplog.text, "the warmer", timeout=300)
-                yield fetched
-            finally:
-                stop.set()
-                running.result()
-
-    return run
 
 
 @pytest.fixture

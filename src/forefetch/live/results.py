@@ -16,6 +16,7 @@ class Link(NamedTuple):
     row: int  # the place in the batch of the latest request that asked for it, or led to a guess of it
     size: int
     safe: bool  # whether it may be fetched ahead
+    served: bool  # some visitor has got it
 
     @property
     def target(self) -> str:

@@ -147,7 +147,8 @@ class LiveUrls:
         for name, value in (("link_host", host[news]), ("link_safe", safe), ("link_time", now)):
             self.state[name][items] = value
         columns = (column.tolist() for column in (items, rows[latest[items]], sizes[news], safe))
-        return [Link(item, self[item], *rest) for item, *rest in zip(*columns, strict=True)]
+        served = (self.judge.sizes(items) > 0).tolist()
+        return [Link(item, self[item], *rest) for item, *rest in zip(*columns, served, strict=True)]
 
     def _add(self, names: pl.DataFrame) -> pl.DataFrame:
         """Make each `url` the next `item`."""

@@ -6,6 +6,7 @@ from functools import partial
 
 from forefetch.http.codings import ranking_of
 from forefetch.http.messages import Request, Response
+from forefetch.http.playlists import may_be_unfinished
 from forefetch.http.sharing import speaks_for_the_url
 from forefetch.http.stored import StoredResponse
 from forefetch.http.vary import Vary, variant_of
@@ -29,6 +30,7 @@ class Fetch:
     stored: StoredResponse | None = None
     relay: Relay | None = None  # none if `stored` is whole already
     leader: Exchange | None = None  # who gets interim responses
+    unvouched = False  # a prefetch of what may not be complete yet
     outdated = False  # invalidated on its way
     complete = False  # all of it came, and was offered to the store
     unchanged = False  # the origin said 304
@@ -90,9 +92,10 @@ class Fetch:
             # An error page must not take the place of what may still stand in for it.
             spares_stale = response.status >= 500 and stale is not None and stale.reply.status < 500
             fits = self._stated_size <= fetcher.allowance.per_body
-            self._storable = stored.shareable and fits and not spares_stale
+            unfinished = self.unvouched and may_be_unfinished(request.target.decode("latin-1"), response)
+            self._storable = stored.shareable and fits and not (spares_stale or unfinished)
         self.response, self.stored = response, stored
-        self._settle_sharing(stored, now)
+        self._settle_sharing(stored)
 
     def on_body(self, chunk: bytes, last: bool) -> None:
         fetcher, stored = self._fetcher, self.stored
@@ -112,9 +115,7 @@ class Fetch:
             return
         if self.unchanged:
             self._wake(stored.freshness.received)
-        elif (
-            self.answered_at is None and last and self._storable and len(chunk) <= fetcher.allowance.per_body
-        ):
+        elif self.relay is None and last and self._storable and len(chunk) <= fetcher.allowance.per_body:
             stored.complete(chunk)  # it came in one piece, so there is nothing to relay
             self._wake(stored.freshness.received)
         else:
@@ -125,14 +126,19 @@ class Fetch:
             fetcher.end(self)
 
     def _relay(self, stored: StoredResponse, chunk: bytes, last: bool) -> None:
+        """Those who have joined a prefetch wait for all of it, and ask again if it breaks off."""
         if self.relay is None:
             self.relay = Relay(self._fetcher.allowance, self._call, self._storable)
-            self._wake(stored.freshness.received)
+            if not (self.prefetch and self.joinable):
+                self._wake(stored.freshness.received)
         if (body := self.relay.feed(chunk, last)) is not None:
             stored.complete(body)
         elif self._storable and not self.relay.keeping:  # it turned out too long
             self._storable = self.joinable = False
-            self._fetcher.unshared.add(self.request.key, self._fetcher.clock())
+            self._mark_unshared()
+        if last and self.answered_at is None:
+            self.relay = None
+            self._wake(stored.freshness.received)
 
     def on_error(self, error: OriginError) -> None:
         self._fetcher.end(self)
@@ -142,17 +148,21 @@ class Fetch:
         if self.relay:
             self.relay.break_off()
 
-    def _settle_sharing(self, stored: StoredResponse, now: float) -> None:
+    def _settle_sharing(self, stored: StoredResponse) -> None:
         """Decide whether the answer is for those who wait, and whether later requests should wait at all."""
         fetcher, status = self._fetcher, stored.reply.status
         if self._storable and stored.freshness.lifetime > 0:
             return fetcher.unshared.discard(self.request.key)
         self.joinable = False
         if speaks_for_the_url(self.request, status):
-            fetcher.unshared.add(self.request.key, now)
+            self._mark_unshared()
             if self.stale and not self._storable:
                 fetcher.store.remove_response(self.request.key, self.stale)
         return None
+
+    def _mark_unshared(self) -> None:
+        if not self.prefetch:  # it may have come too early for the answer that visitors will get
+            self._fetcher.unshared.add(self.request.key, self._fetcher.clock())
 
     def _wake(self, now: float) -> None:
         self.answered_at, self.leader = now, None

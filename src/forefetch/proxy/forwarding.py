@@ -5,9 +5,11 @@ import re
 import secrets
 from functools import lru_cache
 
+from forefetch.http.codings import ranking_of
 from forefetch.http.fields import delta_seconds
 from forefetch.http.messages import HOP_BY_HOP, Fields, Line, Reply, Request, error_reply, hop_by_hop
 from forefetch.http.parse_cache import ParseCache
+from forefetch.http.playlists import PLAYLIST_TARGET
 from forefetch.http.strangers import Strangers
 from forefetch.proxy.trusted_proxies import TrustedProxies
 from forefetch.proxy.wire.exchange import Exchange
@@ -88,6 +90,9 @@ class Forwarding:
         if b"max-forwards" in fields and (left := _hops_left(request)):
             dropped.add(b"max-forwards")
             lines.append((b"Max-Forwards", b"%d" % (left - 1)))
+        if PLAYLIST_TARGET.match(request.target) and b"gzip" in ranking_of(fields):  # which we can read
+            dropped.add(b"accept-encoding")
+            lines.append((b"Accept-Encoding", b"gzip"))
         return request.edited(dropped, lines)
 
 

@@ -57,6 +57,7 @@ class Proxy:
         self._dispatcher = PrefetchDispatcher(store, self._prefetcher)
         self._learning = None
         if policy.predictor or settings.model:
+            origin.on_playlist = self._prefetcher.read_playlist
             self._learning = Learning(settings, self._dispatcher, stats)
         self._causes = PersonalCauses(strangers)
         self._finished = ExchangeQueue(stats, self._causes, clock)

@@ -6,6 +6,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
+from forefetch.http.playlists import LIVE_SECONDS, LONGEST_PLAYLIST, Playlists, is_segment
 from forefetch.units import seconds
 from forefetch.warmer.client import WarmClient
 from forefetch.warmer.destination import Address, Destination
@@ -13,12 +14,14 @@ from forefetch.warmer.filling import TOO_LARGE, Fill, Filler
 from forefetch.warmer.findings import CacheFindings, WarmUrl
 from forefetch.warmer.limits import WarmLimits, WarmOptions
 from forefetch.warmer.results import Warming, WarmResult
+from forefetch.warmer.variants import program_headers
 
 _FAILED_REST = 30.0  # so that one broken URL is not the first to be tried after every pause
 _PATIENCE = 5.0  # for what a visitor is about to ask for; after that they have, or have moved on
 _MOST_TROUBLES, _LONGEST_PAUSE = 5, 300
 _MOST_RETRIED = 10_000
 _PROGRESS_SECONDS = 10
+_MOST_UNREAD = 1000
 
 _log = logging.getLogger("forefetch")
 
@@ -44,11 +47,13 @@ class WarmQueue:
         self._urgent: deque[tuple[float, WarmUrl, OnEnd]] = deque()
         self._wanted: deque[WarmUrl] = deque()
         self._failed: deque[WarmUrl] = deque(maxlen=_MOST_RETRIED)
+        self._playlists, self._reading = Playlists(), 0
+        self._unread: deque[tuple[WarmUrl, Address]] = deque(maxlen=_MOST_UNREAD)
         self._under_way: set[asyncio.Task[None]] = set()
 
     @property
     def waiting(self) -> int:
-        return len(self._urgent) + len(self._wanted)
+        return len(self._unread) + len(self._urgent) + len(self._wanted)
 
     @property
     def idle(self) -> bool:
@@ -56,6 +61,26 @@ class WarmQueue:
 
     def can_fetch(self, target: WarmUrl) -> bool:
         return not self.findings.rests(target, time.time()) and bool(self._destination.locate(target.url))
+
+    def is_complete(self, url: str, served: bool) -> bool:
+        """Whether it is safe to ask for, since the cache would keep a 404 or half a segment for visitors.
+
+        A segment must be listed in a playlist. Or a visitor was `served` it, and no playlist is still unread.
+        """
+        if (listed := self._playlists.is_complete(url, time.time())) is not None:
+            return listed
+        return self.dry_run or not is_segment(url) or (served and not (self._unread or self._reading))
+
+    def want_read(self, playlist: WarmUrl) -> None:
+        """Ask for a playlist that a visitor has just got, unless that was done lately."""
+        known, address, now = (
+            self.findings.of_url(playlist),
+            self._destination.locate(playlist.url),
+            time.time(),
+        )
+        if address and now - known.read_at > LIVE_SECONDS / 2 and not self.dry_run:
+            known.read_at = now
+            self._unread.append((playlist, address))
 
     def want(self, targets: Iterable[WarmUrl]) -> None:
         self._wanted += targets
@@ -116,11 +141,16 @@ class WarmQueue:
             on_end(target, None)
         if self.client.spent:
             self._wanted.clear()
+            self._unread.clear()
         throttle = self._throttle
         while (
             self.waiting and throttle.has_room(len(self._under_way)) and not throttle.wait(time.monotonic())
         ):
-            if self._urgent:
+            if self._unread:
+                throttle.reserve(time.monotonic())
+                self._reading += 1
+                self._under_way.add(asyncio.create_task(self._read(*self._unread.popleft())))
+            elif self._urgent:
                 self._start(*self._urgent.popleft()[1:])
             else:
                 self._start(self._wanted.popleft(), lambda *_: None)
@@ -136,6 +166,17 @@ class WarmQueue:
         else:
             self._throttle.reserve(time.monotonic())
             self._under_way.add(asyncio.create_task(self._fetch(target, address, on_end)))
+
+    async def _read(self, playlist: WarmUrl, address: Address) -> None:
+        headers = program_headers(playlist.agent, playlist.url) or {
+            "accept": "*/*",
+            "accept-encoding": "gzip",
+        }
+        body, headers = bytearray(), address.headers | headers  # the operator's codings may be unreadable
+        answer = await self.client.get(address.url, headers, LONGEST_PLAYLIST, body)
+        self._reading -= 1
+        if answer.response and answer.response.status == 200 and answer.whole:
+            self._playlists.read(playlist.url, answer.response, bytes(body), time.time())
 
     async def _fetch(self, target: WarmUrl, address: Address, on_end: OnEnd) -> None:
         among = sum(not task.done() for task in self._under_way)

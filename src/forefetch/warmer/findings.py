@@ -27,6 +27,7 @@ class WarmUrl(NamedTuple):
 class UrlFindings:
     lifetime: float = 0.0  # 0 while unknown
     rests_until: float = 0.0
+    read_at: float = 0.0  # when it was last asked for as a playlist
     misses: int = 0  # of visitors, while its lifetime is unknown
     hits: int = 0  # the warmer's requests in a row that found a copy of unknown age
 

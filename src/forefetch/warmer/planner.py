@@ -30,6 +30,7 @@ class Planner:
         self._linked: dict[str, tuple[WarmUrl, Link]] = {}  # by URL: all that may be planned
         self._failed: list[int] = []
         self._looking: set[int] = set()  # the routes of which a URL is being asked for its lifetime
+        self._trying: set[int] = set()  # those of which a new URL is being fetched, to see if it is kept
 
     def follow(self, news: LogNews, now: float) -> None:
         judged, forecast = news.judged, news.judged.forecast
@@ -41,6 +42,8 @@ class Planner:
             self._urls[link.item], self._linked[link.url] = link.url, (target, link)
         for target, (size, status, seconds) in zip(news.requested, news.answers, strict=True):
             self._observe(target, size, served_by_word(status), seconds, now)
+        for playlist in news.playlists:
+            self._queue.want_read(playlist)
         likely = np.where(forecast.soon >= self._min_probability, forecast.item, np.int32(-1))
         self._send(self.policy.advise(judged.events, forecast._replace(item=likely)))
 
@@ -83,14 +86,25 @@ class Planner:
     def _send(self, plan: PrefetchPlan[str]) -> None:
         for urls, is_refresh in ((plan.prefetch, False), (plan.refresh, True)):
             for url in urls:
-                if url in self._linked:
+                if url in self._linked and (is_refresh or self._admit(*self._linked[url])):
                     target, link = self._linked[url]
                     self._queue.want_now(target, partial(self._ended, link, is_refresh))
                 else:
                     self.policy.cancel(url)
 
+    def _admit(self, target: WarmUrl, link: Link) -> bool:
+        """New URLs go one at a time, until the cache has kept an answer of their route."""
+        if not self._queue.is_complete(target.url, link.served):
+            return False
+        if link.served or self._queue.dry_run or self._findings.of_route(target).kept:
+            return True
+        is_first = target.route not in self._trying
+        self._trying.add(target.route)
+        return is_first
+
     def _ended(self, link: Link, is_refresh: bool, target: WarmUrl, fill: Fill | None) -> None:
         url, now, known = target.url, time.time(), self._findings.of_url(target)
+        self._trying.discard(target.route)
         if fill is None and self._queue.dry_run:
             self.policy.insert(
                 url, link.size, expires=now + self._findings.lifetime(target), now=now, ahead=True

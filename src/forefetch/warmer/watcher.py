@@ -7,17 +7,19 @@ import numpy as np
 import polars as pl
 
 from forefetch.errors import ForefetchError
+from forefetch.http.playlists import PLAYLIST_TARGET
 from forefetch.live.batch import RequestBatch
 from forefetch.live.learner import LiveLearner
 from forefetch.live.memo import RuleMemo
 from forefetch.live.results import JudgedForecast
 from forefetch.logs.parsing.line_parser import LineParser
+from forefetch.traffic.cache_statuses import were_passed
 from forefetch.traffic.encoding.url_index import url_prefix
 from forefetch.traffic.urls import host_of, identities
 from forefetch.warmer.destination import Destination
 from forefetch.warmer.findings import WarmUrl
 
-_ROUTE = np.dtype([("key", "u8")])
+_ROUTE = np.dtype([("key", "u8"), ("playlist", "?")], align=True)
 _MOST_ROUTED = 100_000
 _LONGEST_AGENT = 200
 _ROUTE_SECONDS = 600  # for which a URL's route is remembered, as more routes are learned
@@ -31,6 +33,7 @@ class LogNews(NamedTuple):
     linked: list[WarmUrl]  # for each of `judged.links`
     requested: list[WarmUrl]  # by the visitors' GETs that were served
     answers: list[tuple[int, str | None, float | None]]  # to those: the size or 0, cache status and seconds
+    playlists: list[WarmUrl]  # those of `requested` that strangers got, and that the warmer may read
 
 
 class Watcher:
@@ -67,13 +70,15 @@ class Watcher:
         urls = [*requests["url"], *(link.url for link in judged.links)]
         self._explain_if_foreign(urls[: requests.height])
         agents = [*requests["agent"], *(table["agent"][link.row] for link in judged.links)]
-        routes = self._routes(url=urls)["key"].tolist()
+        routes = self._routes(url=urls)
         targets = [
             WarmUrl(url, route, (agent or "")[:_LONGEST_AGENT])
-            for url, route, agent in zip(urls, routes, agents, strict=True)
+            for url, route, agent in zip(urls, routes["key"].tolist(), agents, strict=True)
         ]
         answers = requests.select("bytes", "cache_status", "duration").rows()
-        return LogNews(judged, targets[requests.height :], targets[: requests.height], answers)
+        shared = (requests["user"].fill_null("") == "").to_numpy() & ~were_passed(requests["cache_status"])
+        playlists = [targets[row] for row in np.flatnonzero(routes["playlist"][: requests.height] & shared)]
+        return LogNews(judged, targets[requests.height :], targets[: requests.height], answers, playlists)
 
     def parse(self, lines: list[str]) -> pl.DataFrame:
         table = self._parser.parse(lines)
@@ -92,7 +97,11 @@ class Watcher:
             return False
 
     def _read_routes(self, new: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame({"key": self._learner.pipeline.urls.judge.route_keys(identities(new["url"]))})
+        judge, urls = self._learner.pipeline.urls.judge, identities(new["url"])
+        playlist = np.array([bool(PLAYLIST_TARGET.match(url.encode())) for url in new["url"]])
+        if playlist.any():
+            playlist[playlist] = judge.pass_by_text(new["url"].filter(playlist))
+        return pl.DataFrame({"key": judge.route_keys(urls), "playlist": playlist})
 
     def _note_scheme(self, requests: pl.DataFrame) -> None:
         if self._destination.hides_scheme:

@@ -21,6 +21,7 @@ class _Allowed(NamedTuple):
     item: int
     target: bytes
     variant: Variant
+    served: bool
 
 
 class PrefetchDispatcher:
@@ -69,10 +70,10 @@ class PrefetchDispatcher:
             if policy_key not in self._allowed:
                 store.policy.cancel(policy_key)
                 continue
-            item, target, linked = self._allowed[policy_key]
+            item, target, linked, served = self._allowed[policy_key]
             prompts = (forecast.item == item).any(axis=1).nonzero()[0]
             latest = variants[prompts[-1]] if len(prompts) else linked
-            self._prefetcher.add(target, latest if latest.host == linked.host else linked)
+            self._prefetcher.add(target, latest if latest.host == linked.host else linked, served)
         for policy_key in plan.refresh:
             if policy_key in self._allowed and (entry := store.entry(policy_key)):
                 self._prefetcher.add_refresh(entry)
@@ -91,7 +92,7 @@ class PrefetchDispatcher:
             self._store.policy.link(link.item, policy_key, link.size + USUAL_OVERHEAD, safe)
             self._policy_keys[link.item] = policy_key
         if safe:
-            self._allowed[policy_key] = _Allowed(link.item, target, variant)
+            self._allowed[policy_key] = _Allowed(link.item, target, variant, link.served)
 
 
 async def _steps(count: int) -> AsyncIterator[slice]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from forefetch import __version__
 from forefetch.http.codings import offer_for
-from forefetch.http.messages import Line, Request
+from forefetch.http.messages import Line, Request, Response
+from forefetch.http.playlists import Playlists, folder_of, is_segment
 from forefetch.http.vary import selecting_lines
 from forefetch.live.backoff import Backoff
 from forefetch.proxy.fetching import Fetch, Fetcher, TtlSet
@@ -19,6 +20,7 @@ MAX_QUEUED = 256
 PATIENCE_SECONDS = 2  # after that, the visitor has moved on
 PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 10, 600
 FUTILE_SECONDS = 600
+MAX_UNLISTED = 1024
 
 # A prefetch can match a browser's request in these; one that varies on anything else would serve nobody.
 # But for the first, they are absent from both: only scripts send them.
@@ -35,6 +37,7 @@ class _Planned(NamedTuple):
     request: Request
     is_refresh: bool
     knows_accept: bool
+    served: bool  # to some visitor
 
 
 class Prefetcher:
@@ -49,16 +52,19 @@ class Prefetcher:
         self._trouble_noted = self._origin.last_trouble
         self._stopped = False
         self._futile = TtlSet(FUTILE_SECONDS)
+        self._playlists = Playlists()
+        # The folders and keys of the latest segments that were fetched before any playlist listed them.
+        self._unlisted: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNLISTED)
 
     def is_futile(self, key: bytes, now: float) -> bool:
         """Whether it was lately seen that a prefetch of this URL would serve nobody."""
         return self._futile.has(key, now) or self._fetcher.unshared.has(key, now)
 
-    def add(self, target: bytes, variant: Variant) -> None:
+    def add(self, target: bytes, variant: Variant, served: bool) -> None:
         """Of the request that led to the guess, a prefetch takes only what selects that visitor's variant."""
         lines = self._fetcher.negotiation.lines(target, variant)
         request = self._request(variant.host, target, variant.route, lines)
-        self._queue.append(_Planned(self._clock(), request, False, bool(variant.program)))
+        self._queue.append(_Planned(self._clock(), request, False, bool(variant.program), served))
 
     def add_refresh(self, entry: Entry) -> None:
         """Ask again for the very variant and coding that is stored."""
@@ -68,10 +74,17 @@ class Prefetcher:
             lines.append((b"Accept-Encoding", offer_for(stored.coding)))
             lines += [] if b"accept" in stored.vary else [(b"Accept", b"*/*")]
             self._queue.append(
-                _Planned(self._clock(), self._request(host, slash + path, route, lines), True, True)
+                _Planned(self._clock(), self._request(host, slash + path, route, lines), True, True, True)
             )
         else:
             self._store.policy.cancel(entry.policy_key)
+
+    def read_playlist(self, request: Request, response: Response, body: bytes) -> None:
+        """If it shows a stream to be live, drop the segments that were guessed before that was known."""
+        if live := self._playlists.read(_url_of(request), response, body, self._clock()):
+            for guess in [guess for guess in self._unlisted if guess[0] in live]:
+                self._unlisted.remove(guess)
+                self._fetcher.invalidate(guess[1])
 
     def send_some(self) -> None:
         now = self._clock()
@@ -98,7 +111,7 @@ class Prefetcher:
 
     def _load(self) -> int:
         """Requests that the origin is working on, and prefetches that it is still sending."""
-        sending = sum(fetch.answered_at is not None for fetch in self._running)
+        sending = sum(fetch.response is not None for fetch in self._running)
         return max(self._origin.unanswered + sending, len(self._running))
 
     def _send(self, planned: _Planned, now: float) -> None:
@@ -107,7 +120,9 @@ class Prefetcher:
         entry = store.entry(policy_key) if planned.is_refresh else store.find(request)
         stored = entry.stored if entry else None
         renewed = stored is not None and stored.freshness.received > planned.time
-        if self.is_futile(request.key, now) or policy_key not in store.policy or renewed:
+        url = _url_of(request)
+        complete = planned.is_refresh or self._playlists.is_complete(url, now)
+        if self.is_futile(request.key, now) or policy_key not in store.policy or renewed or complete is False:
             store.policy.cancel(policy_key)
         elif demanded := self._fetcher.under_way(request, store.vary(request.key) or ()):
             demanded.on_end.append(lambda _: store.policy.cancel(policy_key))
@@ -117,6 +132,9 @@ class Prefetcher:
                 self._futile.add(request.key, now)
         else:
             fetch = self._fetcher.start(request, stored, prefetch=True)
+            fetch.unvouched = not complete and (is_segment(url) or not planned.served)
+            if not complete and is_segment(url):
+                self._unlisted.append((folder_of(url), request.key))
             fetch.on_end.append(partial(self._ended, planned))
             self._running.add(fetch)
             self._stats.prefetches_started += 1
@@ -140,3 +158,7 @@ class Prefetcher:
         elif fetch.complete:
             self._backoff.succeeded(fetch.began)
         self.send_some()
+
+
+def _url_of(request: Request) -> str:
+    return "http://" + request.key.decode("latin-1")

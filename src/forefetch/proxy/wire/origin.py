@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import SplitResult
 
 from forefetch.http.concurrency import ConcurrencyLimit
+from forefetch.http.messages import Request, Response
 from forefetch.proxy.wire.connection import WriteBatch
 from forefetch.proxy.wire.outbound import Outbound
 
@@ -45,6 +46,7 @@ class OriginPool:
         self.requests = 0
         self.failures = 0
         self.last_trouble = -math.inf  # when it last failed, or said that it is overloaded
+        self.on_playlist: Callable[[Request, Response, bytes], None] | None = None  # before anyone gets it
         self.timeout = timeout
         self.max_calls = max_calls
         self.limit = limit  # which only prefetches keep to

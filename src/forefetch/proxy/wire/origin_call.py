@@ -9,6 +9,7 @@ from typing import Protocol
 
 from forefetch.http.invalidation import SAFE_METHODS
 from forefetch.http.messages import Request, Response, http_date, is_endless
+from forefetch.http.playlists import LONGEST_PLAYLIST, is_playlist
 from forefetch.proxy.wire.origin import IDLE_SECONDS, OriginError, OriginPool
 from forefetch.proxy.wire.outbound import Outbound
 
@@ -45,6 +46,7 @@ class OriginCall:
         "_has_body",
         "_may_repeat",
         "_on_room",
+        "_playlist",
         "_pool",
         "_receiver",
         "_request",
@@ -64,6 +66,7 @@ class OriginCall:
         self._connection: Outbound | None = None
         self._connecting: asyncio.Task[None] | None = None
         self._answered = False
+        self._playlist: tuple[Response, bytearray] | None = None
         self._has_body = self._uploading = on_room is not None
         self._may_repeat = on_room is None and request.method in SAFE_METHODS
         pool.calls.add(self)
@@ -128,6 +131,8 @@ class OriginCall:
         if not (receiver := self._end(complete=True) if last else self._receiver):
             return
         try:
+            if self._playlist:
+                self._read_playlist(*self._playlist, chunk, last)
             if head:
                 receiver.on_head(head)
             if last or self._receiver:
@@ -176,8 +181,17 @@ class OriginCall:
         if b"date" not in head.fields:  # RFC 9110, 6.6.1
             head.fields[b"date"] = http_date(int(pool.clock()))
             head.lines.append((b"Date", head.fields[b"date"]))
+        if pool.on_playlist and is_playlist(self._request.target, head):
+            self._playlist = head, bytearray()
         if self._connection and is_endless(head):
             self._connection.timeout = max(pool.timeout, ENDLESS_SILENCE_SECONDS)
+
+    def _read_playlist(self, head: Response, body: bytearray, chunk: bytes, last: bool) -> None:
+        body += chunk
+        if last or len(body) > LONGEST_PLAYLIST:
+            self._playlist = None
+        if last and self._pool.on_playlist:
+            self._pool.on_playlist(self._request, head, bytes(body))
 
     def _fail(self, error: OriginError) -> None:
         if receiver := self._end(complete=False):

@@ -21,6 +21,7 @@ from forefetch.traffic.safety.response_rules import (
 )
 from forefetch.traffic.safety.settings import Purpose, SafetyRules
 from forefetch.traffic.safety.site_context import SiteContext
+from forefetch.traffic.safety.url_rules import url_verdicts
 
 
 class OnlineSafetyFilter:
@@ -39,6 +40,7 @@ class OnlineSafetyFilter:
         self._limits, self._records = limits_for(purpose, rules), records_of(facts.frame)
         self._urls_of, self._items = urls_of, facts.frame.height
         self._stored_pages, self._tail, self._model_end = facts.frame["is_page"], facts.tail, facts.end
+        self._rules = rules
         self._resumed: float | None = None
         self._requests = int(facts.frame["successes"].sum())
         self._context = SiteContext(rules, "cache", self.facts, lambda items: urls_of(items).to_frame("url"))
@@ -73,6 +75,12 @@ class OnlineSafetyFilter:
         It need not have been requested yet; if it has, only evidence against it counts.
         """
         return self._context.unseen(self._urls_of(items), self._records[items])
+
+    def pass_by_text(self, urls: pl.Series) -> NDArray[np.bool_]:
+        """Whether nothing in each URL itself speaks against asking for it: no secret, action or deny rule."""
+        text = url_verdicts(urls, None, "cache", self._rules)
+        passed: NDArray[np.bool_] = (text.firm == 0) & (text.suspect == 0)
+        return passed
 
     def route_keys(self, urls: pl.Series) -> NDArray[np.uint64]:
         """For each URL identity, a key of its route's pattern, or else of the URL without its ids."""
