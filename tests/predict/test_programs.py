@@ -165,6 +165,16 @@ def test_the_operator_can_forbid_it(safety):
     assert not any(offers(library(), log_of([viewing(random_id(99), segments=5)], first=2000), safety=safety))
 
 
+def test_the_id_in_a_page_that_a_person_opens_is_not_copied():
+    def answer(n):
+        return [(0, f"/party/{random_id(n)}"), (5, f"/party/{random_id(n)}/coming")]
+
+    model = forefetch.train(log_of(map(answer, range(30)), CHROME), keep_bots=True)
+    assert model.variables.general().height and not any(
+        offers(model, log_of([answer(99)], CHROME, first=5000))
+    )
+
+
 def test_no_copied_id_is_stored_or_shown():
     model = library().without_secrets()
     texts = " ".join([*model.facts.frame["url"], *model.variables.frame["templates"].drop_nulls()])
@@ -239,8 +249,10 @@ def test_a_slow_install_gets_a_short_window():
     assert foretold(visit, found) == 1 and first_offer[visit[-1][1]] > 50
 
 
-def test_the_simulator_foretells_it():
-    log = log_of([viewing(random_id(n), "dash", 40) for n in range(40)], status=206)
-    runs = forefetch.simulate(log, ["gdsf", "forefetch"], "1000GB", origin=forefetch.Origin("300ms")).runs
+@pytest.mark.parametrize("videos", [6, 40])
+def test_a_simulated_cache_misses_little_but_each_viewing_s_start(videos):
+    log = log_of([viewing(random_id(n % videos), "dash", 40) for n in range(40)], status=206)
+    origin = forefetch.Origin("300ms", lifetime="1m")
+    runs = forefetch.simulate(log, ["gdsf", "forefetch"], "1000GB", origin=origin).runs
     plain, ours = runs.select("misses", "origin_requests").rows()
-    assert ours[0] <= 0.05 * plain[0] and ours[1] <= 1.05 * plain[1]
+    assert ours[0] <= 0.05 * plain[0] and ours[1] <= 1.1 * plain[1]

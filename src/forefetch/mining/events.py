@@ -55,13 +55,16 @@ class Forecast(NamedTuple):
 def put_guess(
     forecast: Forecast, row: int, item: int, chance: float, soon: float, ahead: float, basis: int
 ) -> None:
-    """Add a guess to a row, which stays in order. Where the row has it, each chance is the higher one."""
+    """Add a guess to a row, which stays in order. Where the row has it, each chance is the higher one.
+
+    A guess in a moving window has all three chances alike. It keeps its basis, by which it is judged.
+    """
     items, bases = forecast.item[row], forecast.basis[row]
     nexts, soons, aheads, at = forecast.next[row], forecast.soon[row], forecast.ahead[row], 0
     while at < len(items) - 1 and items[at] != item and items[at] >= 0:
         at += 1
     if items[at] == item:
-        basis = basis if soon > soons[at] else as_int(bases[at])
+        basis = basis if soon > soons[at] or chance == soon == ahead else as_int(bases[at])
         chance, soon, ahead = max(chance, nexts[at]), max(soon, soons[at]), max(ahead, aheads[at])
     elif items[at] >= 0 and nexts[at] >= chance:
         return

@@ -73,9 +73,9 @@ class _Case(NamedTuple):
 class Proposer:
     """Applies the general cases among `counts` to the URLs of a catalog, and may go on learning.
 
-    With `windows`, the guesses are for a cache. They then run several steps ahead of a quick program. They
-    may also copy a random id from a stranger's request whose answer could be shared, by a case that has led
-    to such answers under several other ids.
+    With `windows`, the guesses are for a cache. For programs and players they then run several steps
+    ahead. They may also copy a random id from a stranger's request whose answer could be shared, by a case
+    that has led to such answers under several other ids.
     """
 
     def __init__(
@@ -143,7 +143,7 @@ class Proposer:
         after, places, chances, texts, copies_id, shared_ids = map(list, zip(*made, strict=True))
         levels = self._token_levels(events.item[after])
         other_ids = np.bitwise_count(np.array(shared_ids, np.uint64) & ~cut.urls["id_bit"][after])
-        may_copy = (events.access[after] & PERSONAL == 0) & (other_ids >= LEAST_VARIETY) & bool(self._windows)
+        may_copy = (events.access[after] & PERSONAL == 0) & (other_ids >= LEAST_VARIETY) & in_window[after]
         allowed = (levels == CLEAN) & ~np.array(copies_id) | may_copy & np.isin(
             levels, (CLEAN, HOLDS_RANDOM_ID)
         )
