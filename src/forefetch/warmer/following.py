@@ -39,8 +39,8 @@ async def follow_log(
                     planner.forget_items()
                 next_renewal = time.monotonic() + _RENEWAL_SECONDS
             if lines := tail.lines():
-                now = time.time()
-                planner.follow(await asyncio.to_thread(watcher.read, lines, now, planner.take_failed()), now)
+                now, news = time.time(), (planner.take_failed(), planner.policy.origin_seconds)
+                planner.follow(await asyncio.to_thread(watcher.read, lines, now, *news), now)
                 queue.totals.lines += len(lines)
                 queue.filler.secure = watcher.secure
                 queue.start_due()

@@ -51,11 +51,11 @@ class Watcher:
         """Whether visitors come over HTTPS, if their referrers have shown it."""
         return self._secure_lead > 0 if self._secure_lead else None
 
-    def read(self, lines: list[str], now: float, failed: list[int]) -> LogNews:
+    def read(self, lines: list[str], now: float, failed: list[int], origin_seconds: float = 0) -> LogNews:
         """Learn from lines. Our own clock stands in for the log's, which may be coarse, or lack a zone."""
         table = self.parse(lines)
         batch = RequestBatch.of_table(table)._replace(time=[now] * table.height)
-        judged = self._learner.observe(batch, failed)
+        judged = self._learner.observe(batch, failed, origin_seconds)
         if judged.renumbered or now - self._routes_since > _ROUTE_SECONDS:
             self._routes_since = now
             self._routes.clear()

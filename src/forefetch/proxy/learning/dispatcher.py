@@ -57,6 +57,9 @@ class PrefetchDispatcher:
         failed, self._prefetcher.failed = self._prefetcher.failed, []
         return [self._allowed[key].item for key in failed if key in self._allowed]
 
+    def origin_seconds(self) -> float:
+        return self._store.policy.origin_seconds
+
     def forget(self) -> None:
         """Unlink all items, as when another model takes over and numbers them anew."""
         self._store.policy.unlink_all()

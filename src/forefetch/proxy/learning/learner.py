@@ -48,5 +48,7 @@ class ProxyLearner(LiveLearner):
         assert self._file
         return rules_to_serve(site_of(self._file.path), self._proxy.control, self._proxy.safety)
 
-    def observe_rows(self, rows: list[tuple[Any, ...]], failed: list[int]) -> JudgedForecast:
-        return self.observe(RequestBatch.of_rows(rows), failed)
+    def observe_rows(
+        self, rows: list[tuple[Any, ...]], failed: list[int], origin_seconds: float
+    ) -> JudgedForecast:
+        return self.observe(RequestBatch.of_rows(rows), failed, origin_seconds)

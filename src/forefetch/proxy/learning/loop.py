@@ -153,7 +153,8 @@ class Learning:
             return
         rows, variants = self._queue.take()
         began, served = monotonic(), thread_time()
-        judged: JudgedForecast = await self._call("observe_rows", rows, self._dispatcher.take_failures())
+        failed, origin_seconds = self._dispatcher.take_failures(), self._dispatcher.origin_seconds()
+        judged: JudgedForecast = await self._call("observe_rows", rows, failed, origin_seconds)
         await self._dispatcher.follow(judged, variants)
         self._stats.requests_learned += judged.people
         self._stats.requests_of_bots += len(rows) - judged.people

@@ -1,0 +1,38 @@
+"""No client can make the proxy fetch more than a window beyond what it asks for itself."""
+
+import pytest
+
+from forefetch.predict.variables.predictor import MOST_UNUSED
+from forefetch.predict.variables.proposer import MOST_STEPS
+from tests.predict.test_programs import APP, PLAYER, library, random_id
+from tests.proxy.test_learning import settle
+
+
+@pytest.fixture
+def ask(start, origin, tmp_path):
+    """Makes requests one after another, and gives all that has been prefetched."""
+    library().save(tmp_path / "model.ff")
+    origin.answers({"Cache-Control": "max-age=600"})
+    proxy = start(policy="forefetch", model=tmp_path / "model.ff", save_every=0)
+
+    def run(targets, agent):
+        for target in targets:
+            proxy.get(target, {"User-Agent": agent})
+            settle(proxy)
+        return [seen.target for seen in origin.prefetches()]
+
+    return run
+
+
+def segments(numbers):
+    return [f"/videos/{random_id(99)}/720p/seg-{number}.ts" for number in numbers]
+
+
+def test_a_player_that_runs_or_jumps_gets_one_window(ask):
+    fetched = ask(segments(range(40)), PLAYER)
+    assert len(fetched) > 30 and set(fetched) <= set(segments(range(40 + MOST_STEPS)))
+    assert len(ask(segments(range(1000, 61_000, 1000)), PLAYER)) - len(fetched) <= MOST_UNUSED
+
+
+def test_a_client_that_counts_through_ids_is_not_helped(ask):
+    assert ask([f"/v1/users/{number}" for number in range(60)], APP) == []
