@@ -50,7 +50,8 @@ _ROW = np.dtype([(name, "f8" if name in SUMS else "?" if name == "is_page" else 
 WINDOW = 8  # the pages after a problem among which its solution counts
 _PAGES_BEFORE_ASSET, _ASSETS_BEFORE_ASSET = 3, 2
 REMEMBERED = 32  # of each kind, among which the last URL of a series is sought; players may share an address
-_TIMELY_SECONDS = 0.1
+START_UP = 24  # the requests after a playlist that count with it, as long as the player makes no pause
+_TIMELY_SECONDS, _PAUSE_SECONDS = 0.1, 1.5
 _ASSETS, _PAGES = 0, 1
 _TAB, _NEWLINE = b"\t\n"
 _ONE, _TO_BIT = np.uint64(1), np.uint64(58)  # a key's highest six bits choose its bit in a sketch
@@ -132,6 +133,27 @@ def _case_of(
     return row, values
 
 
+@tight
+def _look_back(
+    cut: CutUrls, latest: NDArray[np.void], size: int, item: int, time: float, hurried: int
+) -> tuple[int, int, int]:
+    """Compare a request with the visit's latest of its kind, and give three numbers.
+
+    The first is that of the last request for the same URL, with which all before it have been counted. For a
+    hurried client, the second says how far back the last URL of its series lies. Either may be -1. The third
+    is how many requests have come before this one with no pause.
+    """
+    counted, in_series, unpaused, series = -1, -1, 0, cut.urls[item].series
+    for back in range(min(size, REMEMBERED if hurried else WINDOW)):
+        earlier = latest[(size - 1 - back) & (REMEMBERED - 1)]
+        if earlier.item == item and back < WINDOW:
+            counted = max(counted, as_int(earlier.number))
+        if hurried and in_series < 0 and series and series == cut.urls[earlier.item].series:
+            in_series = back
+        unpaused, time = unpaused + (unpaused == back and time - earlier.time <= _PAUSE_SECONDS), earlier.time
+    return counted, in_series, unpaused
+
+
 @tight_kernel
 def _count(
     table: _Table, cut: CutUrls, events: Events, visitors: NDArray[np.uint64], weights: NDArray[np.float64]
@@ -143,28 +165,23 @@ def _count(
             sizes[_ASSETS] = sizes[_PAGES] = 0
         url, access = cut.urls[item], events.access[event]
         own, is_segment = _PAGES if url.is_page or access & CALL else _ASSETS, access & STREAMED != 0
-        number, counted, stepped = sizes[_ASSETS] + sizes[_PAGES], -1, 0
-        # What came before the visit's last request for this URL has been counted with it.
-        in_series = -1  # how far back the last URL of its series lies
-        for back in range(min(sizes[own], REMEMBERED if access & HURRIED else WINDOW)):
-            earlier = latest[own, (sizes[own] - 1 - back) & (REMEMBERED - 1)]
-            if earlier.item == item and back < WINDOW:
-                counted = max(counted, earlier.number)
-            if access & HURRIED and in_series < 0 and 0 != url.series == cut.urls[earlier.item].series:
-                in_series = back
+        number, stepped = sizes[_ASSETS] + sizes[_PAGES], 0
+        counted, in_series, unpaused = _look_back(cut, latest[own], sizes[own], item, time, access & HURRIED)
         for kind in range(own, 2 if weight else 0):
-            near = WINDOW if own or is_segment else _PAGES_BEFORE_ASSET if kind else _ASSETS_BEFORE_ASSET
-            for back in range(max(near, in_series + 1)):
+            near = WINDOW if own else _PAGES_BEFORE_ASSET if kind else _ASSETS_BEFORE_ASSET
+            start_up = min(unpaused, START_UP) * (is_segment and kind == own)
+            for back in range(max(near, in_series + 1, start_up)):
                 earlier = latest[kind, (sizes[kind] - 1 - back) & (REMEMBERED - 1)]
                 if back == sizes[kind] or earlier.number <= counted:
                     break
                 source = cut.urls[earlier.item]
+                is_near = back < near or (back < start_up and source.is_playlist)
                 for reading in range(1 + kind):
                     is_step = reading <= own and source.problem[reading] == url.problem[reading]
                     # A step counts only from the latest such URL, so that none leads two ahead.
                     if is_step and (stepped >> reading & 1 or not source.problem[reading]):
                         continue
-                    if (kind != own or back != in_series) if is_step and in_series >= 0 else back >= near:
+                    if (kind != own or back != in_series) if is_step and in_series >= 0 else not is_near:
                         continue
                     if not is_step and (url.needed & ~source.runs or not source.carried[reading] & url.runs):
                         continue

@@ -41,6 +41,7 @@ _URL = np.dtype(
         ("series", "u8"),  # its key, or 0
         ("number", "i8"),
         ("id_bit", "u8"),  # one of 64 bits for its id, which is its longest variable
+        ("is_playlist", "?"),
         ("is_page", "?"),  # an asset has only the first reading
     ],
     align=True,
@@ -76,6 +77,7 @@ def cut_urls(urls: pl.Series, is_page: NDArray[np.bool_]) -> CutUrls:
     lengths = urls.str.len_bytes().to_numpy().astype(np.int64)
     cut.urls["end"], cut.urls["is_page"] = np.cumsum(lengths + 1) - 1, is_page
     cut.urls["start"] = cut.urls["end"] - lengths
+    cut.urls["is_playlist"] = urls.str.contains_any([".m3u8", ".mpd"]).to_numpy()
     _find_variables(cut, np.empty(TEMPLATE_ROOM, np.uint8))
     return cut
 

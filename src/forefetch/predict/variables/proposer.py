@@ -9,12 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.arrays import grown
 from forefetch.mining.events import SAME_VISIT, Events
 from forefetch.mining.variable_cases.counter import REMEMBERED, count_cases
 from forefetch.mining.variable_cases.counts import (
     CLEAN,
-    HOLDS_RANDOM_ID,
+    HOLDS_TOKEN,
     LEAST_VARIETY,
     PLACEHOLDER,
     VariableCounts,
@@ -51,9 +50,7 @@ MOST_STEPS = 16  # the longest window in a series
 _LEAST_IN_WINDOW = 0.3
 _DOUBT = 1.0  # imagined occurrences of a problem after which nothing came
 _SPECIFIC_ENOUGH = 20  # occurrences of a problem from which the more general reading is not asked
-_CASES_PER_PROBLEM = 16
-_JUDGED_ALONG = 1 << 12
-_UNJUDGED = 0
+_CASES_PER_PROBLEM = 32
 _GROWTH = 1.125  # the cases in use are renewed whenever the events seen have grown by this factor
 _MOST_EVENTS = 20_000  # that wait to be added to the counts for good
 _MOST_CONTEXT = 200_000  # events that are counted, and kept for what may still follow them
@@ -83,7 +80,6 @@ class Proposer:
     ) -> None:
         self._windows = windows
         self._counts, self._catalog, self._most_rows = counts, catalog, max(counts.frame.height, _MOST_ROWS)
-        self._verdicts = np.zeros(0, np.int8)  # by item
         self._new: list[NDArray[Any]] = []  # the columns of the events that `_counts` lacks
         self._context = pl.DataFrame()  # the latest counted events of each open visit
         self._seen, self._counted = 0, -1  # so the first call counts, and compiles, even with no events
@@ -122,8 +118,8 @@ class Proposer:
         readings, is_segment = 1 + (is_page | (events.access & CALL != 0)), events.access & STREAMED != 0
         in_window, windows, strides = self._windows_after(events, cut)
         columns = (one.tolist() for one in (weights[rows], readings, is_segment, in_window, windows, strides))
-        urls = zip(cut.urls["problem"].tolist(), cut.urls["first"].tolist(), *columns, strict=True)
-        for at, (problems, first, weight, readings, segment, hurried, window, stride) in enumerate(urls):
+        requests = zip(cut.urls["problem"].tolist(), cut.urls["first"].tolist(), *columns, strict=True)
+        for at, (problems, first, weight, readings, segment, hurried, window, stride) in enumerate(requests):
             floor = _LEAST_IN_WINDOW if hurried else least
             for reading in range(readings):
                 cases, values = self._by_problem.get(problems[reading], []), None
@@ -132,27 +128,27 @@ class Proposer:
                         break
                     values = values or cut.values(first[reading], first[reading + 1])
                     for steps in range(1, 1 + (window if case.step else 1)):
-                        if soon**steps >= floor and (
-                            url := _filled_in(case.templates, values, steps, segment)
-                        ):
+                        url = _filled_in(case.templates, values, steps, segment)
+                        if url and soon**steps >= floor:
                             made.append((at, case.place, soon**steps, url, case.copies_id, case.shared_ids))
                 if cases and cases[0].total >= _SPECIFIC_ENOUGH:
                     break
         if not made:
             return self._cases[:0]
         after, places, chances, texts, copies_id, shared_ids = map(list, zip(*made, strict=True))
-        levels = self._token_levels(events.item[after])
+        urls = pl.Series("url", texts)
+        # The text is judged in one call, which takes about as long for any number of URLs.
+        sources = self._catalog.urls_of(events.item[after])
+        levels = token_levels(pl.concat([sources, urls])).reshape(2, -1).max(axis=0)
         other_ids = np.bitwise_count(np.array(shared_ids, np.uint64) & ~cut.urls["id_bit"][after])
-        may_copy = (events.access[after] & PERSONAL == 0) & (other_ids >= LEAST_VARIETY) & in_window[after]
-        allowed = (levels == CLEAN) & ~np.array(copies_id) | may_copy & np.isin(
-            levels, (CLEAN, HOLDS_RANDOM_ID)
-        )
-        # An app's call that no cache may keep could be an action.
-        allowed &= ~in_window[after] | (other_ids > 0) | is_segment[after]
+        may_copy = in_window[after] & (events.access[after] & PERSONAL == 0) & (other_ids >= LEAST_VARIETY)
+        allowed = (levels != HOLDS_TOKEN) & (may_copy | (levels == CLEAN) & ~np.array(copies_id))
+        # A call whose answers no cache has been able to keep could be an action.
+        allowed &= (events.access[after] & CALL == 0) | (other_ids > 0)
         proposals: NDArray[np.void] = self._cases[places]
         proposals["row"], proposals["soon"], proposals["in_window"] = rows[after], chances, in_window[after]
         proposals = proposals.compress(allowed)
-        proposals["item"] = self._catalog.intern_made_up(pl.Series("url", texts).filter(allowed))
+        proposals["item"] = self._catalog.intern_made_up(urls.filter(allowed))
         return proposals
 
     def _windows_after(self, events: Events, cut: CutUrls) -> tuple[NDArray[Any], ...]:
@@ -202,18 +198,6 @@ class Proposer:
 
     def _uncounted(self) -> pl.DataFrame:
         return pl.DataFrame(self._new, [*Events._fields, "visitor", "weight"], orient="col")
-
-    def _token_levels(self, items: NDArray[np.int32]) -> NDArray[np.int8]:
-        """The `token_levels` of the items' URLs; 0 for one that must be in no case."""
-        # Judging one URL takes about as long as judging thousands, so later calls take the next ids along.
-        along = _JUDGED_ALONG if len(self._verdicts) else 0
-        verdicts = self._verdicts = grown(self._verdicts, len(self._catalog))
-        if len(new := items[verdicts[items] == _UNJUDGED]):
-            new = np.union1d(new, np.arange(new.min(), min(new.min() + along, len(self._catalog))))
-            urls = self._catalog.urls_of(new := new[verdicts[new] == _UNJUDGED])
-            verdicts[new] = token_levels(urls) * (urls != "").to_numpy()
-        levels: NDArray[np.int8] = verdicts[items]
-        return levels
 
 
 def _with_stride(cases: list[_Case], stride: int) -> list[_Case]:

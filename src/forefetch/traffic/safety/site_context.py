@@ -79,10 +79,11 @@ class SiteContext:
     def unseen(self, urls: pl.Series, records: Records) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
         """Whether made-up URLs with these records pass by their routes, and their likely sizes."""
         text = url_verdicts(urls, None, self._purpose, self._rules)
-        verdicts, sizes = self.judge.inherited(urls, text, records, self._purpose)
-        if (rows := text.random & (verdicts != 0)).any():
-            copied = urls.filter(rows), UrlVerdicts._make(column[rows] for column in text), records[rows]
-            verdicts[rows], sizes[rows] = self.judge.with_copied_ids(*copied, self._purpose)
+        verdicts, sizes = np.zeros(len(urls), np.int8), np.zeros(len(urls), np.int64)
+        for rows, judge in ((~text.random, self.judge.inherited), (text.random, self.judge.with_copied_ids)):
+            if rows.any():
+                some = urls.filter(rows), UrlVerdicts._make(column[rows] for column in text), records[rows]
+                verdicts[rows], sizes[rows] = judge(*some, self._purpose)
         return verdicts == 0, sizes
 
     def _read(self, items: NDArray[np.int64]) -> None:
