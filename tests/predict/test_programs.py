@@ -59,14 +59,12 @@ def library(layout="hls", folder="/videos/{}", **fields):
 
 def offers(model, log, origin_seconds=0.3, safety=None):
     """For each request, the URLs that a cache may fetch after it."""
-    pipeline, safe, found = LivePipeline(model, LiveSettings(safety=safety or SafetyRules())), {}, []
-    batch = RequestBatch.of_table(log)
-    for row in range(log.height):
-        judged = pipeline.observe(batch.rows([row]), origin_seconds=origin_seconds)
-        safe |= {link.item: link.url * link.safe for link in judged.links}
-        likely = judged.forecast.item[(judged.forecast.item >= 0) & (judged.forecast.soon > 0.25)]
-        found.append({safe[item] for item in likely.tolist() if safe.get(item)})
-    return found
+    pipeline = LivePipeline(model, LiveSettings(safety=safety or SafetyRules()))
+    judged = pipeline.observe(RequestBatch.of_table(log), origin_seconds=origin_seconds)
+    assert len(judged.rows) == log.height
+    safe = {link.item: link.url for link in judged.links if link.safe}
+    likely = np.where(judged.forecast.soon > 0.25, judged.forecast.item, -1)
+    return [{safe[item] for item in row if item in safe} for row in likely.tolist()]
 
 
 def foretold(visit, found):
