@@ -45,6 +45,7 @@ def test_a_live_stream_has_only_what_it_has_lately_listed():
     assert complete(text, "seg-3.ts", "seg-4.ts", "part-4.1.m4s", "page.html") == [True, False, False, None]
     assert complete(text, "seg-3.ts", now=LIVE_SECONDS + 1) == [False]
     assert complete(text + "#EXT-X-BYTERANGE:9@0\n", "seg-3.ts") == [False]
+    assert complete(text + '#EXT-X-MAP:URI="init.mp4"\n', "init.mp4") == [True]
     assert complete(playlist(0, True), "seg-1.ts") == [False]
 
 
@@ -65,11 +66,15 @@ def test_an_mpd_s_templates_are_inherited_and_a_dynamic_one_vouches_for_nothing(
 def test_an_mpd_of_ffmpeg_s_ends_where_its_files_do(tmp_path, layout):
     arguments = f"-v error -f lavfi -i testsrc=32x18:4 -t 5 -c:v mpeg4 -g 8 -seg_duration 2 {layout} a.mpd"
     subprocess.run([program("ffmpeg"), "-nostdin", *arguments.split()], cwd=tmp_path, check=True)
-    names = [file.name for file in tmp_path.glob("*.m4s") if "init" not in file.name]
+    names = [file.name for file in tmp_path.glob("*.m4s")]
     after = (
-        f"{max(int(name[:-4]) for name in names) + 1}.m4s" if "Time" in layout else "chunk-stream0-00004.m4s"
+        f"{max(int(name[:-4]) for name in names if 'init' not in name) + 1}.m4s"
+        if "Time" in layout
+        else "chunk-stream0-00004.m4s"
     )
-    assert complete((tmp_path / "a.mpd").read_text(), *names, after) == [True, True, True, False]
+    expected = [None if "init" in name and "template" in layout else True for name in names] + [False]
+    assert len(names) == 4
+    assert complete((tmp_path / "a.mpd").read_text(), *names, after) == expected
 
 
 @pytest.mark.parametrize(

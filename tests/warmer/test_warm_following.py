@@ -125,6 +125,20 @@ def test_behind_vary_it_warms_what_a_program_asks_for(journal, origin, following
         assert fetch(cache.url + "/article/777/figures", headers).headers["X-Cache-Status"] == "HIT"
 
 
+def test_new_urls_go_one_at_a_time_until_the_cache_has_kept_one_of_their_route(
+    journal, origin, following, log
+):
+    with following(journal, origin.url, log) as fetched:
+        append(log, *(line(person, f"/article/70{person}") for person in range(3)))
+        wait_until(lambda: fetched, "a fetch")
+        append(log, *(line(person, f"/article/80{person}") for person in range(3, 6)))
+        wait_until(lambda: len(fetched) >= 4, "three more")
+    assert (
+        sorted(target[:11] for target in origin.targets if "figures" in target)
+        == ["/article/70"] + ["/article/80"] * 3
+    )
+
+
 def test_router_data_and_preview_switches_are_never_warmed(replay):
     urls = ["/blog?_rsc=1wtp7", "/_next/data/v1/blog.json", "/api/exit-preview", "/about"]
     rows = [row for n, url in enumerate(urls) for row in visits({"/": {url: 1}}, range(99 * n, 99 * n + 99))]

@@ -25,7 +25,8 @@ class Listing(NamedTuple):
 
 
 def places_in_runs(url: str) -> Iterator[tuple[Run, int]]:
-    """Each number in a URL may be the one that counts its segments."""
+    """Any number in a URL may count its segments. An initialization segment is a run of one."""
+    yield (url, ""), 0
     for number in list(_NUMBER.finditer(url))[-_LAST_NUMBERS:]:
         yield (url[: number.start()], url[number.end() :]), int(number[0])
 
@@ -43,8 +44,10 @@ def _hls(url: str, text: str) -> Listing | None:
         return None
     live = "\n#EXT-X-ENDLIST" not in text and "\n#EXT-X-PLAYLIST-TYPE:VOD" not in text
     segments = [_resolved(url, uri) for uri in re.findall(r"\n([^#\s].*)", text)[-_LAST_SEGMENTS:]]
+    inits = re.findall(r'\n#EXT-X-MAP:URI="([^"\n]*)"', text)[-_LAST_SEGMENTS:]
+    ends = _ends_of(segments) | {(_resolved(url, uri), ""): 0 for uri in inits}
     is_growing = live and "\n#EXT-X-BYTERANGE" in text  # the segments are parts of files
-    return Listing(live, {} if is_growing else _ends_of(segments), segments)
+    return Listing(live, {} if is_growing else ends, segments)
 
 
 def _ends_of(segments: list[str]) -> dict[Run, float]:
@@ -77,10 +80,7 @@ def _dash(url: str, text: str) -> Listing | None:
         segments = [_resolved(base, part.get("media", "")) for part in parts]
         ends = _ends_of(segments)
         if "media" in template:
-            name = template["media"][:_LONGEST_URL].replace(
-                "$RepresentationID$", levels[-1].get("id", "")[:99]
-            )
-            segments = [_resolved(base, name.replace("$Bandwidth$", levels[-1].get("bandwidth", "")[:99]))]
+            segments = [_resolved(base, _filled(template["media"], levels[-1]))]
             if len(pieces := _COUNTER.split(segments[0])) == 3:
                 count, last_time = timeline_end(timeline) if timeline is not None else (math.inf, math.inf)
                 if "duration" in template:
@@ -89,9 +89,17 @@ def _dash(url: str, text: str) -> Listing | None:
                 # The count may have a fraction, which stands for a last, shorter segment.
                 last_number = int(template.get("startNumber", 1)) + count - 0.001
                 ends = {(pieces[0], pieces[2]): last_time if pieces[1] == "Time" else last_number}
+        if "initialization" in template:
+            ends[_resolved(base, _filled(template["initialization"], levels[-1])), ""] = 0
         listing.segments.extend(segments)
         listing.ends.update(dict.fromkeys(ends, -1) if listing.live else ends)
     return listing if representations else None
+
+
+def _filled(template: str, representation: Element) -> str:
+    for name, attribute in (("$RepresentationID$", "id"), ("$Bandwidth$", "bandwidth")):
+        template = template[:_LONGEST_URL].replace(name, representation.get(attribute, "")[:_LONGEST_URL], 9)
+    return template
 
 
 def _timeline_end(timeline: Element) -> tuple[float, float]:

@@ -11,12 +11,16 @@ from aiohttp import web
 
 from forefetch.logs.io.tailing import Tail
 from forefetch.service.monitoring import Metrics, meanings, monitoring_app
+from forefetch.warmer.client import AGENT
 from forefetch.warmer.fetcher import WarmQueue
 from forefetch.warmer.planner import Planner
 from forefetch.warmer.results import Warming
 from forefetch.warmer.watcher import Watcher
 
 _TICK = 0.02
+# Added to the origin's time: a line takes a while to reach us, and a late fetch is dear, since a cache either
+# repeats it for the visitor or, as nginx's lock does, holds them for half a second.
+_LAG = 0.25
 _RENEWAL_SECONDS = 1
 _GAUGES = {
     "waiting": "URLs that are waiting to be fetched.",
@@ -38,12 +42,13 @@ async def follow_log(
                 if await asyncio.to_thread(watcher.renew):
                     planner.forget_items()
                 next_renewal = time.monotonic() + _RENEWAL_SECONDS
-            if lines := tail.lines():
-                now, news = time.time(), (planner.take_failed(), planner.policy.origin_seconds)
+            lines = tail.lines()
+            if not all(AGENT in line for line in lines):  # reading our own would only delay the next
+                now, news = time.time(), (planner.take_failed(), planner.policy.origin_seconds + _LAG)
                 planner.follow(await asyncio.to_thread(watcher.read, lines, now, *news), now)
-                queue.totals.lines += len(lines)
                 queue.filler.secure = watcher.secure
                 queue.start_due()
+            queue.totals.lines += len(lines)
             await asyncio.sleep(_TICK)
 
     reading, told = asyncio.create_task(read()), time.monotonic()
