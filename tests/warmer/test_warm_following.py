@@ -239,20 +239,20 @@ def test_one_look_at_a_route_tells_its_lifetime(model, replay):
 
 
 def test_the_budget_holds_when_nobody_asks_for_what_it_warms(origin, following, log):
-    pairs = [(f"/from/{number}", f"/to/{number}") for number in range(60)]
+    pairs = [(f"/from/{number}", f"/to/{number}") for number in range(150)]
     rows = [
         request(100 * person + 10 * step, person, url)
-        for person in range(600)
-        for step, url in enumerate(pairs[person % 60])
+        for person in range(1500)
+        for step, url in enumerate(pairs[person % 150])
     ]
     model = forefetch.train(table(rows), keep_bots=True)
     with following(model, origin.url, log, settings=PolicySettings(max_extra="10%")) as fetched:
         for person, (url, _) in enumerate(pairs):
             append(log, line(person, url))
-            time.sleep(0.03)
+            time.sleep(0.015)
         wait_until(lambda: fetched, "a fetch")
         time.sleep(0.5)
-    assert len(fetched) <= 10 + 0.1 * len(pairs)  # it starts with a credit of ten
+    assert len(fetched) <= 10 + 64 + 0.1 * len(pairs)  # an opening credit, and sure guesses' overdraft
 
 
 @pytest.mark.parametrize(("least", "topics"), [("40%", ["start"]), ("10%", ["next", "start"])])
