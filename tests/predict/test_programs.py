@@ -115,7 +115,7 @@ def test_players_behind_one_address_learn_and_gain():
 
 @pytest.mark.parametrize(
     ("pace", "origin_seconds", "window"),
-    [(2, 0.3, 1), (0.02, 0.15, 14), (0.02, 0.02, 4), (0.001, 9, MOST_STEPS)],
+    [(2, 0.3, 1), (0.05, 0.15, 10), (0.05, 0.02, 5), (0.001, 9, MOST_STEPS)],
 )
 def test_the_window_follows_the_client_s_pace_and_the_origin_s_time(pace, origin_seconds, window):
     visit = viewing(random_id(99), segments=80, pace=pace)
@@ -195,6 +195,16 @@ def test_an_app_s_calls_on_a_new_id_follow_its_first(new_id, clients):
 
     model = forefetch.train(log_of(map(calls, range(30)), APP, clients=clients))
     assert offers(model, log_of([calls(99)], APP, first=5000))[0] == {url for _, url in calls(99)[1:]}
+
+
+def test_guesses_that_are_still_awaited_cost_a_case_no_trust():
+    def calls(n):
+        return [(0, f"/api/v1/items/{5000 + 37 * n}"), (1, f"/api/v1/items/{5000 + 37 * n}/reviews")]
+
+    pipeline = LivePipeline(forefetch.train(log_of(map(calls, range(30)), APP)), LiveSettings())
+    firsts = log_of([calls(n)[:1] for n in range(100, 300)], APP, apart=0.001, first=5000)
+    chances = pipeline.observe(RequestBatch.of_table(firsts)).forecast.soon.max(axis=1)
+    assert chances[:40].min() > 0.9 and chances[-1] < 0.5
 
 
 @pytest.mark.parametrize(

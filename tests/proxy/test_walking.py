@@ -2,7 +2,7 @@
 
 import pytest
 
-from forefetch.predict.variables.predictor import MOST_UNUSED
+from forefetch.predict.moving_window import LONGEST_WINDOW
 from forefetch.predict.variables.proposer import MOST_STEPS
 from tests.predict.test_programs import APP, PLAYER, library, random_id
 from tests.proxy.test_learning import settle
@@ -31,7 +31,7 @@ def segments(numbers):
 def test_a_player_that_runs_or_jumps_gets_one_window(ask):
     fetched = ask(segments(range(40)), PLAYER)
     assert len(fetched) > 30 and set(fetched) <= set(segments(range(40 + MOST_STEPS)))
-    assert len(ask(segments(range(1000, 61_000, 1000)), PLAYER)) - len(fetched) <= MOST_UNUSED
+    assert len(ask(segments(range(1000, 121_000, 1000)), PLAYER)) - len(fetched) <= LONGEST_WINDOW
 
 
 def test_a_client_that_counts_through_ids_is_not_helped(ask):

@@ -45,13 +45,13 @@ class Followers:
 
     def add_guesses(self, events: Events, forecast: Forecast) -> None:
         """Follow the events, and add to the rows of programs' calls what their windows have reached."""
-        if len(rows := np.flatnonzero(events.access & CALL)):
-            calls, zeros, traits = events.rows(rows), np.zeros(len(rows), np.int64), self._ngrams.traits
-            lengths, _ = self._windows.advance(calls, zeros.view("u8"), zeros, LONGEST_WINDOW, LONGEST_WINDOW)
-            self._visits = grown(self._visits, int(calls.slot.max()) + 1)
-            self._sums = grown(self._sums, len(traits))
-            followed = _Followed(self._ngrams.table.counts, traits, self._sums)
-            _follow(followed, self._visits, calls, lengths, forecast, rows)
+        rows = np.flatnonzero(events.access & CALL)
+        calls, zeros, traits = events.rows(rows), np.zeros(len(rows), np.int64), self._ngrams.traits
+        lengths, _ = self._windows.advance(calls, zeros.view("u8"), zeros, LONGEST_WINDOW, LONGEST_WINDOW)
+        self._visits = grown(self._visits, int(calls.slot.max(initial=0)) + 1)
+        self._sums = grown(self._sums, len(traits))
+        followed = _Followed(self._ngrams.table.counts, traits, self._sums)
+        _follow(followed, self._visits, calls, lengths, forecast, rows)
 
 
 @tight_kernel
@@ -63,7 +63,7 @@ def _follow(
     forecast: Forecast,
     rows: NDArray[np.int64],
 ) -> None:
-    for call in range(len(rows) if forecast.item.shape[1] else 0):
+    for call in range(len(rows)):
         visit = visits[calls.slot[call]]
         if calls.start[call] != SAME_VISIT or calls.time[call] - visit.time > PAUSE_SECONDS:
             visit.calls = 0

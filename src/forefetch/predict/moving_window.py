@@ -14,7 +14,7 @@ from forefetch.mining.count_table import combine
 from forefetch.mining.events import SAME_VISIT, Events
 
 LONGEST_WINDOW = 64
-_SLACK, _DELAY_SECONDS = 1.5, 0.05  # some fetches take longer than usual, and deciding takes time too
+_SLACK, _DELAY_SECONDS = 2, 0.2  # some fetches take longer than usual, and a warmer must read the log first
 _STREAMS = 1 << 15  # that are followed at once; one that loses its place starts again
 _STREAM = np.dtype([("key", "u8"), ("time", "f8"), ("length", "f8"), ("number", "i8")])
 

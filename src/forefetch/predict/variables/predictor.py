@@ -41,7 +41,7 @@ _FADE = 0.99  # of a case's results, with each of its guesses
 _BENEFIT_OF_DOUBT = 10.0  # imagined guesses that came true
 _DISCREDITED = 0.1  # a case is switched off while it keeps less than this share of what it promised
 _NOT_GUESSED, _FETCH_FAILED = -1, -2
-_OPEN, _RECENT = 32, 16  # per visit: its guesses, and the requests that are not guessed again
+_OPEN, _RECENT = 16, 16  # per visit: its guesses, and the requests that are not guessed again
 _VISIT = np.dtype(
     [
         *((count, "i4") for count in ("requests", "open", "unused")),
@@ -93,15 +93,20 @@ class WithVariables:
     def observe(self, events: Events, width: int) -> Forecast:
         forecast = self._exact.observe(events, width)
         hurried = (events.access & HURRIED != 0) & self._fetched
-        if width and hurried.any():
+        is_priming = self._fetched and not len(hurried)  # no events: a live cache loads its kernels
+        if width and (hurried.any() or is_priming):
             forecast = forecast.widened(LONGEST_WINDOW)
             self._followers.add_guesses(events, forecast)
-        if self.has_cases() and len(events.item):
+        if (self.has_cases() and len(events.item)) or is_priming:
             ngrams, state = self._exact.ngrams, self._state
             is_page, requests = ngrams.traits["is_page"][events.item], ngrams.tallies["requests"][events.item]
             rarity = _EVEN_REQUESTS / (_EVEN_REQUESTS + requests * ~hurried) * (width > 0)
             proposals = self._proposer.propose(events, is_page, rarity, self._least)
-            slots = int(events.slot.max()) + 1
+            slots = int(events.slot.max(initial=0)) + 1
+            if hurried.any() and state.guesses.shape[1] == _OPEN:  # only sites with programs pay for the room
+                wider = np.zeros((len(state.guesses), LONGEST_WINDOW), GUESS)
+                wider[:, :_OPEN] = state.guesses
+                state = state._replace(guesses=wider)
             self._state = state._replace(
                 visits=grown(state.visits, slots),
                 guesses=grown(state.guesses, slots),
@@ -165,7 +170,7 @@ def _pass_request(state: _OpenGuesses, visit: Record, guesses: Record, item: int
         if guess.item == item and len(state.results) and state.guessed_by[item] != _FETCH_FAILED:
             visit.unused, record = max(0, visit.unused - 2), state.results[guess.results]
             if not guess.refused:
-                least = -MOST_UNUSED * (guess.in_window and guess.is_step)  # every series has an end
+                least = -LONGEST_WINDOW * (guess.in_window and guess.is_step)  # every series has an end
                 record.came, record.failures = record.came + 1, max(least, record.failures - 1)
                 record.off &= record.failures > 0
         if guess.item != item and guess.pages < WINDOW:
@@ -191,8 +196,9 @@ def _open(state: _OpenGuesses, visit: Record, guesses: Record, new: Record) -> N
     while at < visit.open and guesses[at].item != new.item:
         weakest = at if guesses[at].soon < guesses[weakest].soon else weakest
         at += 1
-    is_first, at = at == visit.open, weakest if at == _OPEN else at
-    if at < visit.open and guesses[at].soon >= new.soon:
+    is_first, at = at == visit.open, weakest if at == len(guesses) else at
+    is_first = is_first or (new.in_window and guesses[at].refused)  # the allowance may have recovered
+    if at < visit.open and guesses[at].soon >= new.soon and not guesses[at].refused:
         return
     if not is_first:
         new.results, new.refused = guesses[at].results, guesses[at].refused
@@ -204,11 +210,14 @@ def _open(state: _OpenGuesses, visit: Record, guesses: Record, new: Record) -> N
 @tight
 def _charge(state: _OpenGuesses, visit: Record, guess: Record) -> None:
     """Charge a guess to its visit and its case, or refuse it if the visit may have no more."""
-    guess.results, guess.refused = _results_of(state.results, guess.case), visit.unused >= MOST_UNUSED
+    guess.results = _results_of(state.results, guess.case)
+    guess.refused = visit.unused >= (LONGEST_WINDOW if guess.in_window else MOST_UNUSED)
     if guess.refused:
         return
     visit.unused += 1
     record = state.results[guess.results]
+    if guess.in_window and not record.promised:  # its first guesses are still awaited, and have not failed
+        record.came = LONGEST_WINDOW
     record.promised, record.came = record.promised * _FADE + guess.soon, record.came * _FADE
     if state.guessed_by[guess.item] != _FETCH_FAILED:
         state.guessed_by[guess.item] = guess.results
