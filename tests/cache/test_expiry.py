@@ -72,7 +72,7 @@ def test_a_copy_that_a_visit_is_about_to_need_is_refreshed_as_it_expires():
         entries = np.column_stack([np.arange(400), np.arange(400) + 400, np.arange(400)]).ravel()
         trace = trace_of(entries, [1000] * 800, (starts[:, None] + [0, 95, 105]).ravel())
         rows = [{entry - 400: 0.9} if guessed and entry >= 400 else {} for entry in entries.tolist()]
-        return scores(trace, rows=rows, max_extra=0.01)[0].prefetches_used
+        return scores(trace, rows=rows, max_extra=0.02)[0].prefetches_used
 
     assert run(guessed=True) > 300 > 100 > run(guessed=False)
 
@@ -165,6 +165,18 @@ def test_refresh_ahead_is_tuned_to_the_budget():
         return runs["refresh-ahead"]["origin_requests"] / runs["gdsf"]["origin_requests"] - 1
 
     assert (extra(0.1), extra(0.4)) == pytest.approx((0.1, 0.4), abs=0.05)
+
+
+def test_a_seldom_requested_copy_is_refreshed_without_a_margin():
+    """The margin of a second would take a fifth of each copy's life."""
+
+    def refreshes(rate):
+        trace = steady([100 * rate], seconds=5000)
+        predictions = predictions_for(trace, [{}] * len(trace.entry))
+        return replayed("forefetch", ROOM, trace, predictions, Origin(lifetime=5))[1].refreshes
+
+    assert refreshes(0.4) == pytest.approx(5000 / 4.9, rel=0.05)
+    assert refreshes(4) == pytest.approx(5000 / 3.9, rel=0.03)
 
 
 def test_forefetch_beats_refresh_ahead_on_the_nasa_log_within_its_budget():

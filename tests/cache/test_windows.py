@@ -105,6 +105,14 @@ def test_a_wide_window_is_fetched_whole_every_time(run, again):
     assert run(trace, rows).misses == runs
 
 
+def test_faint_guesses_do_not_burn_the_credit_that_a_stream_earns(run):
+    count = 1500
+    trace = trace_of(range(count), [SEGMENT] * (2 * count + 1))
+    result = run(trace, [{row + 1: 0.95, count + 1 + row: 0.15} for row in range(count)])
+    assert result.misses == 1
+    assert result.wasted < 0.03 * count
+
+
 def never_true(count, width, visits):
     trace = trace_of(range(count), [SEGMENT] * count * (width + 1))
     rows = [dict.fromkeys(range(count + row * width, count + (row + 1) * width), 1.0) for row in range(count)]

@@ -32,7 +32,8 @@ def _forget(cache: Cache, entry: int) -> None:
     cache.entries[entry].expires, cache.entries[entry].tick, cache.expiry[entry].safe = 0.0, 0, False
     stats = cache.entry_stats[entry]
     stats.covered_since = stats.coverage = stats.late_rate = 0.0
-    stats.requested_at = stats.trial_estimate = 0.0
+    stats.requested_at = stats.recent_rate = stats.trial_estimate = 0.0
+    cache.expiry[entry].quiet = False
     for span in range(SPANS):
         stats.requests[span] = 0
 

@@ -159,7 +159,8 @@ def watch_expiry(cache: Cache, entry: int, now: float) -> None:
     held = cache.entries[entry]
     if cache.rules.expiring and held.stored and held.expires < math.inf:
         timer = cache.expiry[entry]
-        lead = 0.0 if cache.rules.external else min(held.seconds + REFRESH_MARGIN, timer.lifetime / 4)
+        margin = 0.0 if timer.quiet else REFRESH_MARGIN  # which shortens every copy's life
+        lead = 0.0 if cache.rules.external else min(held.seconds + margin, timer.lifetime / 4)
         timer.for_refresh = True
         set_timer(cache, entry, max(held.expires - lead, now + SHORTEST_TIMER))
 

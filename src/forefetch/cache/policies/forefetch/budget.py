@@ -1,4 +1,4 @@
-"""How much may be fetched ahead: three limits, a price that rations each, and a back-off.
+"""How much may be fetched ahead: three limits, two prices that ration them, and a back-off.
 
 Demand earns credit, and prefetches and refreshes spend it. As credit runs low its price rises, which keeps
 what is left for the best guesses instead of the first ones.
@@ -21,9 +21,9 @@ MEMORY = 2000.0  # requests after which unspent credit and old evidence have mos
 SAVINGS = 0.25  # credit is capped at this share of what recent requests earned, which bounds a burst
 EXTRA_MEMORY, EXTRA_SAVINGS = 1000.0, 0.7  # the same for extra requests, counted in misses of the plain cache
 # Prices with full credit, and the powers of e by which they have risen when none is left.
-LEAST_PRICE, PRICE_RISE = 0.002, 6.0  # hits per prefetch
-LEAST_EXTRA_PRICE, EXTRA_PRICE_RISE = 0.05, 4.5  # hits per origin request beyond the plain cache's
+LEAST_EXTRA_PRICE, EXTRA_PRICE_RISE = 0.04, 4.5  # hits per origin request beyond the plain cache's
 LEAST_BYTE_PRICE, BYTE_PRICE_RISE = 0.001, 5.0  # hits per the waste that one request earns
+FORETOLD_RATE = 0.01  # how fast `foretold` follows the traffic
 POOR_ACCURACY = 0.4  # below this share of predicted uses, the throttle falls with its square
 PRIOR_USES = 2.0  # imagined prefetches that came true, so that the throttle recovers after a pause
 
@@ -48,6 +48,7 @@ def settle_request(budget: Record, missed: bool, wanted_bytes: int, plain_outcom
         budget.recent_extra += earned - budget.recent_extra / EXTRA_MEMORY
         budget.extra_credit += 1 + earned
     budget.extra_credit -= missed
+    budget.foretold *= 1 - FORETOLD_RATE * missed
     if with_room:
         budget.new_bytes += wanted_bytes * budget.max_waste
     elif missed:
@@ -78,12 +79,13 @@ def review(cache: Cache) -> None:
 def _add_credit(budget: Record, credit: float, byte_credit: float) -> None:
     most = max(2.0, budget.reserve, SAVINGS * budget.recent_requests * budget.max_prefetches)
     budget.credit = min(most, budget.credit + credit)
-    budget.price = LEAST_PRICE * math.exp(PRICE_RISE * (1 - max(0.0, budget.credit) / most))
-
     most_extra = max(2.0, budget.reserve, EXTRA_SAVINGS * budget.recent_extra)
     budget.extra_credit = min(most_extra, budget.extra_credit)
-    spent = 1 - max(0.0, budget.extra_credit) / most_extra
-    budget.extra_price = LEAST_EXTRA_PRICE * math.exp(EXTRA_PRICE_RISE * spent)
+    # The last fetch that the credit allows has the highest price.
+    spent = 1 - max(0.0, min((budget.credit - 1) / (most - 1), (budget.extra_credit - 1) / (most_extra - 1)))
+    # Where sure guesses spare most misses, as with video, the credit that they earn would buy very little.
+    least_gain = budget.foretold * math.sqrt(budget.foretold)
+    budget.extra_price = max(LEAST_EXTRA_PRICE * math.exp(EXTRA_PRICE_RISE * spent), least_gain)
 
     most_bytes = max(1.0, budget.byte_reserve, budget.recent_bytes)
     budget.byte_credit = min(most_bytes, budget.byte_credit + byte_credit)
@@ -106,19 +108,19 @@ def margin(cache: Cache, entry: int, size: int, in_time: float, wanted: float, o
     visit wants it, the fetch still spares a miss when one of the others comes, and is wasted when none does.
     """
     budget, hit = cache.budget, worth(cache, entry)
-    sure = _is_sure(budget, in_time)
+    sure = is_sure(budget, in_time)
     overdraft = WINDOW * sure
     if min(budget.credit, budget.extra_credit) + overdraft < 1:
         return 0.0
     if budget.byte_credit + overdraft * max(size, budget.largest_sure) < size:
         return 0.0
-    price, waste_price = (0.0, 0.0) if sure else (budget.price, budget.extra_price + size * budget.byte_price)
-    otherwise = ((1 - cache.entry_stats[entry].coverage) * others * hit - waste_price) / (1 + others)
-    return float(budget.throttle * in_time * hit + (1 - budget.throttle * wanted) * otherwise - price)
+    price = 0.0 if sure else budget.extra_price + size * budget.byte_price
+    otherwise = ((1 - cache.entry_stats[entry].coverage) * others * hit - price) / (1 + others)
+    return float(budget.throttle * in_time * hit + (1 - budget.throttle * wanted) * otherwise)
 
 
 @tight
-def _is_sure(budget: Record, chance: float) -> bool:
+def is_sure(budget: Record, chance: float) -> bool:
     return bool(budget.throttle * chance >= budget.sure_chance)
 
 
@@ -131,8 +133,9 @@ def spend(cache: Cache, entry: int, chance: float) -> None:
     budget.extra_credit -= 1
     budget.byte_credit -= size
     budget.predicted_uses += chance
-    if _is_sure(budget, chance):
+    if is_sure(budget, chance):
         budget.largest_sure = max(budget.largest_sure, size)
+        budget.foretold += FORETOLD_RATE * (1 - budget.foretold) * (cache.entries[entry].tick == 0)
 
 
 @tight

@@ -5,9 +5,10 @@ The spans are mixed by online expectation-maximization, so a reference site ends
 news site with a short one. Time is counted in turns: as many requests as the cache has entries. So a large
 cache takes a long view, and nothing depends on how busy the site is.
 
-The requests that a copy can expect in one lifetime are that share times the site's present rate. At each
-expiry a trial begins, which measures the time until the next request. The results correct later estimates of
-the same class, so that URLs which come once, or in one burst, are not refreshed for long.
+The requests that a copy can expect in one lifetime are the mean of two estimates: that share times the site's
+present rate, and its own rate over the last few lifetimes. At each expiry a trial begins, which measures the
+time until the next request. The results correct later estimates of the same class, so that URLs which come
+once, or in one burst, are not refreshed for long.
 """
 
 import math
@@ -19,14 +20,15 @@ SHORTEST_SPAN, SPAN_RATIO = 1.5, 8.0  # in turns
 MIXTURE_LEARNING_RATE = 0.002
 LEAST_WEIGHT = 0.003  # so that a span can come back into favour
 LEAST_TURN = 300  # added to the number of entries, so that a tiny cache still has a memory
-FORECAST_SHARE = 0.55
+FORECAST_SHARE = 0.45
 # A request that a prefetch would have met needs no standing place in the cache, only that prefetch.
-COVERAGE_DISCOUNT = 0.92
+COVERAGE_DISCOUNT = 0.88
 
 MOST_REQUESTS = 16.0  # a copy that expects this many is refreshed at any price
 LONGEST_LIFETIME = 1e9  # stands in for an endless one
 SITE_MEMORY = 3600.0  # seconds over which the site's rate is taken
 SHORTEST_WATCH = 10.0  # ... and at least, just after a start
+RATE_MEMORY = 12.0  # lifetimes over which an entry's own rate is taken
 PRIOR_REQUESTS = 2.0  # imagined, in trials that bore the estimates out
 TRIALS_REMEMBERED = 500
 
@@ -79,12 +81,21 @@ def chance_of(cache: Cache, stats: Record) -> float:
 
 
 @tight
-def count_site_request(cache: Cache, now: float) -> None:
-    totals = cache.totals
+def count_in_time(cache: Cache, entry: int, now: float) -> None:
+    """Count a request in the rates of its entry and of the site."""
+    totals, stats = cache.totals, cache.entry_stats[entry]
+    stats.recent_rate = _recent_rate(cache, entry, now) + 1 / RATE_MEMORY
+    stats.repeated, stats.requested_at = stats.requested_at > 0, now
     if not totals.site_rate:
         totals.site_start = now
     totals.site_rate = _faded_rate(cache, now) + 1 / SITE_MEMORY
     totals.site_time = max(totals.site_time, now)
+
+
+@tight
+def _recent_rate(cache: Cache, entry: int, now: float) -> float:
+    stats, memory = cache.entry_stats[entry], RATE_MEMORY * cache.expiry[entry].lifetime
+    return float(stats.recent_rate) * math.exp(min(0.0, stats.requested_at - now) / max(memory, 1e-3))
 
 
 @tight
@@ -94,11 +105,12 @@ def _faded_rate(cache: Cache, now: float) -> float:
 
 @tight
 def first_estimate(cache: Cache, entry: int, now: float) -> float:
-    """An entry's requests in one lifetime, by its share of the site's rate since the site's first request."""
+    """An entry's requests in one lifetime, before any correction."""
     watched = max(SHORTEST_WATCH, now - cache.totals.site_start)
     site_rate = _faded_rate(cache, now) / -math.expm1(-watched / SITE_MEMORY)
     lifetime: float = min(cache.expiry[entry].lifetime, LONGEST_LIFETIME)
-    return min(MOST_REQUESTS, share_of(cache, cache.entry_stats[entry]) * site_rate * lifetime)
+    by_share = share_of(cache, cache.entry_stats[entry]) * site_rate * lifetime
+    return min(MOST_REQUESTS, (by_share + _recent_rate(cache, entry, now)) / 2)
 
 
 @tight

@@ -5,26 +5,17 @@ same. It cannot steer an external cache, and assumes that one evicts the least r
 """
 
 import math
-from typing import NamedTuple
 
 from forefetch.cache.core.engine import discard, remove_entry, saving, store
 from forefetch.cache.core.ordering import lowest, pull, push, rekey, reorder
 from forefetch.cache.core.state import NONE, Cache
+from forefetch.cache.policies.forefetch.budget import is_sure
 from forefetch.cache.policies.forefetch.estimates import chance_of, update_base_chance
 from forefetch.cache.policies.greedy_dual import priority
 from forefetch.compiled import as_int, inner, tight
 
-OTHER_REQUESTS = 20  # that come while a prefetch waits: they may use it, or miss what it displaced
-LIKELY = 0.7
+OTHER_REQUESTS = 20  # that come while a prefetch waits, and may miss what it displaced
 REQUESTS_PER_REKEY = 2
-
-
-class Offer(NamedTuple):
-    """The expected saving of a new entry, to compare with that of the entries it would evict."""
-
-    value: float  # expected saving per byte and request
-    net_share: float  # how much of that is left once its fetch is paid for
-    gain: float  # a prefetch's whole expected saving, which the misses that it causes must not outweigh
 
 
 @tight
@@ -78,24 +69,24 @@ def rekey_all(cache: Cache) -> None:
 @tight
 def admit(cache: Cache, entry: int) -> None:
     if cache.rules.external or (cache.totals.falling_back and cache.plain_entries[entry].stored):
-        _displace(cache, entry, Offer(math.inf, 1.0, math.inf), _key(cache, entry))
+        _displace(cache, entry, _key(cache, entry), math.inf, math.inf)
     elif not cache.totals.falling_back:
         # Forecasts are left out: most are the one that this very request has just fulfilled.
         value = _per_byte(cache, entry, cache.entry_stats[entry].base)
-        _displace(cache, entry, Offer(value, 1.0, math.inf), _key(cache, entry))
+        _displace(cache, entry, _key(cache, entry), value, math.inf)
 
 
 @tight
-def admit_guess(cache: Cache, entry: int, chance: float, net_share: float, gain: float) -> bool:
+def admit_guess(cache: Cache, entry: int, chance: float, gain: float) -> bool:
     """Store a guess if it is worth more than what it would evict, and return whether it was stored."""
     key = _key(cache, entry)
     if cache.rules.external:
-        return _displace(cache, entry, Offer(math.inf, 1.0, math.inf), key)
+        return _displace(cache, entry, key, math.inf, math.inf)
     if cache.totals.falling_back:
-        # A likely guess takes the place that its request would be given; any other, only spare room.
+        # A sure guess takes the place that its request would be given; any other, only spare room.
         key = cache.plain_totals.floor + priority(cache, cache.entries[entry], 1.0)
-        return _displace(cache, entry, Offer(key if chance > LIKELY else 1e-300, math.inf, gain), key)
-    return _displace(cache, entry, Offer(key, net_share, gain), key)
+        return _displace(cache, entry, key, key if is_sure(cache.budget, chance) else 1e-300, gain)
+    return _displace(cache, entry, key, key, gain)
 
 
 @tight
@@ -104,19 +95,22 @@ def evict(cache: Cache) -> None:
 
 
 @inner()
-def _displace(cache: Cache, entry: int, offer: Offer, key: float) -> bool:
-    """Store an entry if all that it displaces is worth less, and evict nothing if not."""
+def _displace(cache: Cache, entry: int, key: float, value: float, gain: float) -> bool:
+    """Store an entry if all that it displaces is worth less, and evict nothing if not.
+
+    `value` is its expected saving per byte and request. `gain` is a prefetch's whole expected saving, which
+    the misses that it causes must not outweigh.
+    """
     held = cache.entries[entry]
     if held.size > cache.totals.capacity:
         return False
     needed = cache.totals.bytes + held.size - cache.totals.capacity
-    surplus, gain, victims = offer.value * held.size * offer.net_share, offer.gain, NONE
+    victims = NONE
     while needed > 0:
         victim = lowest(cache)
         other = cache.entries[victim]
-        surplus -= other.key * min(other.size, needed)
         gain -= min(1.0, OTHER_REQUESTS * cache.entry_stats[victim].base) * saving(cache, other)
-        if other.key >= offer.value or surplus <= 0 or gain <= 0:
+        if other.key >= value or gain <= 0:
             break
         pull(cache, victim)
         other.older, victims = victims, victim

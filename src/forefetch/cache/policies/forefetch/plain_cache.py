@@ -11,9 +11,8 @@ from forefetch.cache.policies.gdsf import admit, touch
 from forefetch.cache.policies.greedy_dual import evict
 from forefetch.compiled import inner, tight
 
-# In hits: the lead that can be saved up, more in a large cache, and the debt allowed.
-MOST_LEAD, LEAD_PER_ENTRY, MOST_DEBT = 15.0, 0.002, 0.5
-RESUMING_LEAD = 1.0  # more in a large cache too
+# In hits: the lead that can be saved up, the debt allowed, and the lead at which the policy resumes.
+MOST_LEAD, MOST_DEBT, RESUMING_LEAD = 15.0, 0.5, 1.0
 LEAST_STAY = 20  # requests between two changes
 LEAD_MEMORY = 1000.0  # requests
 ALLOWANCE = 0.0003  # hits a request
@@ -67,10 +66,9 @@ def update_fallback(cache: Cache, hit: bool, plain_hit: bool) -> bool:
     totals = cache.totals
     if not cache.plain_totals.floor:  # there has always been room, so the order of eviction is of no account
         return False
-    noise = totals.heap_length * LEAD_PER_ENTRY
-    totals.lead = min(totals.lead + hit - plain_hit + ALLOWANCE, MOST_LEAD + noise)
+    totals.lead = min(totals.lead + hit - plain_hit + ALLOWANCE, MOST_LEAD)
     if totals.falling_back:
-        losing = totals.lead < RESUMING_LEAD + noise
+        losing = totals.lead < RESUMING_LEAD
     else:
         totals.lead -= max(0.0, totals.lead) / LEAD_MEMORY
         losing = totals.lead < -MOST_DEBT

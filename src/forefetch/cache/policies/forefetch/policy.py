@@ -1,7 +1,7 @@
 """Keep, prefetch and refresh by the saving that each entry is expected to bring.
 
 It fetches ahead the guesses that are not in the cache, and the copies that are about to expire. The
-constants of this package were set together, on the training parts of seven logs.
+constants of this package were set together, on the training parts of eight logs.
 """
 
 import math
@@ -33,14 +33,12 @@ from forefetch.cache.policies.forefetch.budget import PLAIN_HIT, margin, review,
 from forefetch.cache.policies.forefetch.estimates import (
     close_trial,
     corrected,
+    count_in_time,
     count_request,
-    count_site_request,
     first_estimate,
     open_trial,
-    update_base_chance,
 )
 from forefetch.cache.policies.forefetch.eviction import (
-    OTHER_REQUESTS,
     admit,
     admit_guess,
     evict,
@@ -55,11 +53,12 @@ from forefetch.mining.events import SAME_VISIT
 
 WEIGHTING = GuessWeighting(timeout=120.0, next_share=0.8)
 CAN_WAIT = 0.8  # a guess for later than the next request is usually made again, and better, in time
-STORED_CAN_WAIT = 0.4
-STILL_TO_COME = 0.4  # of what the active visits were forecast to request
+STORED_CAN_WAIT = 0.5  # a new copy of what is stored takes no more room
+STILL_TO_COME = 30.0  # seconds for which a guess that found a fresh copy counts towards its refresh
+QUIET_RATE = 4.0  # requests a lifetime, below which hardly any would wait for a refresh that starts late
 STALE_OTHERS = 0.5  # of the requests that a stale copy's rate promises, since a guess is often one of them
 CLEAR_MARGIN = 0.15  # with this much to spare, a prefetch can be relied on to be made
-ENTRY_LEARNING_RATE = 0.25  # how fast the shares kept per entry follow its requests
+ENTRY_LEARNING_RATE = 0.18  # how fast the shares kept per entry follow its requests
 MEAN_LEARNING_RATE = 0.01  # ... and the site's usual amounts follow all requests
 
 
@@ -70,12 +69,12 @@ def _serve(cache: Cache, requests: Requests, row: int) -> None:
     if not held.tick and cache.expiry[entry].withheld_size:
         _replace_estimates(cache, entry, requests.seconds[row])
     thought_fresh = now < held.expires and (held.stored or cache.rules.external) and held.issued < math.inf
-    fetched_bytes = cache.stats.fetched_bytes + cache.stats.used_bytes
+    wanted_before = cache.stats.fetched_bytes + cache.stats.used_bytes
     stored, outcome = account(cache, requests, row), requests.outcome[row]
     if not lifetime_of(cache, entry):  # it earns no budget, and is no part of any entry's popularity
         return
     plain = serve_in_plain_cache(cache, entry, now, thought_fresh and outcome == MISS)
-    wanted_bytes = cache.stats.fetched_bytes + cache.stats.used_bytes - fetched_bytes
+    wanted_bytes = cache.stats.fetched_bytes + cache.stats.used_bytes - wanted_before
     settle_request(cache.budget, outcome == MISS, wanted_bytes, plain)
     _learn(cache, entry, now)
     if update_fallback(cache, outcome == HIT, plain == PLAIN_HIT):
@@ -91,15 +90,14 @@ def _serve(cache: Cache, requests: Requests, row: int) -> None:
 
 @tight
 def _learn(cache: Cache, entry: int, now: float) -> None:
-    totals, held, stats = cache.totals, cache.entries[entry], cache.entry_stats[entry]
-    count_request(cache, stats)
+    totals, held = cache.totals, cache.entries[entry]
+    count_request(cache, cache.entry_stats[entry])
     learning_rate = max(MEAN_LEARNING_RATE / 10, 1 / totals.tick)
     totals.mean_saving += learning_rate * (saving(cache, held) - totals.mean_saving)
     totals.mean_seconds += learning_rate * (held.seconds - totals.mean_seconds)
     if cache.rules.expiring:
-        count_site_request(cache, now)
+        count_in_time(cache, entry, now)
         close_trial(cache, entry, now, True)
-        stats.repeated, stats.requested_at = stats.requested_at > 0, now
 
 
 @tight_kernel
@@ -167,28 +165,20 @@ def _consider(cache: Cache, guess: Record, now: float) -> None:
 @tight
 def _chances_of(cache: Cache, guess: Record) -> tuple[float, float]:
     """The chances that a guess is requested in time, and at all; lower if a later forecast would do."""
-    entry = as_int(guess.entry)
-    stats, can_wait = cache.entry_stats[entry], CAN_WAIT
-    by_others = OTHER_REQUESTS * stats.base
-    if cache.entries[entry].stored:  # a new copy takes no more room, and stays for the other visits
-        can_wait = STORED_CAN_WAIT
-        own = guess.soon + WEIGHTING.next_share * (guess.next - guess.soon)
-        by_others = STILL_TO_COME * max(0.0, stats.expected - own) * (1 - guess.soon)
+    can_wait = STORED_CAN_WAIT if cache.entries[guess.entry].stored else CAN_WAIT
     for_later = min(1.0, max(0.0, 1 - guess.next / guess.soon))
-    urgency = 1 - (0.0 if guess.size else can_wait) * (1 - stats.late_rate) * for_later
-    in_time = min(1.0, (guess.soon if cache.rules.optimistic else guess.ahead) * urgency + by_others)
-    return in_time, min(1.0, max(in_time, guess.soon * urgency + by_others))
+    urgency = 1 - can_wait * (1 - cache.entry_stats[guess.entry].late_rate) * for_later
+    in_time = min(1.0, (guess.soon if cache.rules.optimistic else guess.ahead) * urgency)
+    return in_time, min(1.0, max(in_time, guess.soon * urgency))
 
 
 @inner()
 def _prefetch_if_worth_it(cache: Cache, entry: int, in_time: float, wanted: float, now: float) -> None:
     held, others = cache.entries[entry], 0.0
-    update_base_chance(cache, cache.entry_stats[entry])
     if held.stored:  # its place is assured, so the new copy will serve for its whole lifetime
         others = corrected(cache, entry, first_estimate(cache, entry, now), now) * STALE_OTHERS
     gain = margin(cache, entry, prefetch_bytes(cache, entry), in_time, wanted, others)
-    net_share, saved = gain / (in_time * worth(cache, entry)), gain * cache.totals.mean_saving
-    if gain > 0 and (held.stored or admit_guess(cache, entry, in_time, net_share, saved)):
+    if gain > 0 and (held.stored or admit_guess(cache, entry, in_time, gain * cache.totals.mean_saving)):
         spend(cache, entry, wanted)
         start_prefetch(cache, entry, now)
         watch_expiry(cache, entry, now)
@@ -213,8 +203,10 @@ def _on_timer(cache: Cache, entry: int, now: float) -> None:
     open_trial(cache, entry, estimate, now)
     if expiry.safe and cache.rules.prefetch:
         review(cache)
-        announced = 1 - math.exp(-STILL_TO_COME * stats.expected)
+        # Faint or old guesses are left out, as the entry's own rate already counts their like.
+        announced = min(1.0, stats.expected) if now - stats.covered_since < STILL_TO_COME else 0.0
         others = corrected(cache, entry, estimate, now)
+        expiry.quiet = others < QUIET_RATE
         if margin(cache, entry, prefetch_bytes(cache, entry), announced, announced, others) > 0:
             spend(cache, entry, 0.0)
             start_refresh(cache, entry, now)
