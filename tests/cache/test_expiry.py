@@ -173,7 +173,7 @@ def test_a_seldom_requested_copy_is_refreshed_without_a_margin():
     def refreshes(rate):
         trace = steady([100 * rate], seconds=5000)
         predictions = predictions_for(trace, [{}] * len(trace.entry))
-        return replayed("forefetch", ROOM, trace, predictions, Origin(lifetime=5))[1].refreshes
+        return replayed("forefetch", ROOM, trace, predictions, Origin(lifetime=5), max_extra=1)[1].refreshes
 
     assert refreshes(0.4) == pytest.approx(5000 / 4.9, rel=0.05)
     assert refreshes(4) == pytest.approx(5000 / 3.9, rel=0.03)
