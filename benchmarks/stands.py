@@ -6,6 +6,7 @@ at 127.0.1.N, and it names that client to the cache as 203.0.113.N, in X-Forward
 
 import json
 import signal
+import socket
 import struct
 import sys
 import time
@@ -22,7 +23,6 @@ from benchmarks import proxy_peers as peers
 from benchmarks.timing import argument_parser
 from tests import servers
 from tests.proxy.rig import Call, Origin
-from tests.support import free_port
 
 CLIENTS = 250
 ROOM = 10**9
@@ -129,7 +129,9 @@ class Stand:
             self.cache = running.enter_context(_nginx(self._origin.url, *rule))
             if name == WARMER:
                 running.enter_context(peers.warmer(model, self.cache))
-        self._port = free_port()
+        # The meter listens on other addresses, so the port must be held here, or it would be given out again.
+        (held := running.enter_context(socket.socket())).bind(("127.0.0.1", 0))
+        self._port = held.getsockname()[1]
         self._meter = running.enter_context(_meter(self._port, self.cache.url))
 
     def url(self, client: int) -> str:
@@ -141,6 +143,8 @@ class Stand:
         while seen != (seen := len(self._origin.seen)):
             time.sleep(self._delay + 0.2)
         asked = [Asked(*json.loads(line)) for line in self._meter.logged()[self._lines_taken :]]
+        if not asked:
+            raise RuntimeError(f"No client reached {self.name}.")
         if failed := [one for one in asked if one.status >= 500]:
             raise RuntimeError(f"{self.name} failed: {failed[0]}")
         result = Result(

@@ -84,15 +84,15 @@ def main() -> None:
                     jobs.append((at, partial(watch, url, viewer, pace * row.paced)))
         stands.at_their_times(jobs)
         results = {key: stand.take()[1] for key, stand in stood.items()}
-        logs = {
-            name: Path(shutil.copy(stand.cache.log, folder / f"{name}.log"))
-            for (name, contender), stand in stood.items()
-            if contender == PLAIN
-        }
+        for (name, contender), stand in stood.items():
+            if contender != OURS:
+                shutil.copy(stand.cache.log, folder / f"{name}-{contender}.log")
         running.close()
         foretold = {}
-        if "main" in logs and len(results) > 1:
-            foretold = forecasts(models[ROWS["main"].layouts].with_suffix(".log"), logs["main"])
+        if ("main", PLAIN) in results and len(results) > 1:
+            foretold = forecasts(
+                models[ROWS["main"].layouts].with_suffix(".log"), folder / f"main-{PLAIN}.log"
+            )
     report(results, foretold, pace)
 
 
