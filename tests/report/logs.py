@@ -1,5 +1,8 @@
 """Small request tables with a known answer."""
 
+import random
+import uuid
+
 from tests.traffic.building import hit, reader, table
 
 
@@ -47,3 +50,48 @@ def write_log(path, rows):
     """The requests as a file of JSON lines."""
     table(*rows).write_ndjson(path)
     return path
+
+
+def viewers(people=40, segments=40, agent="Lavf/59.27.100", **fields):
+    """Each plays a video of their own, under a random id."""
+    chance, rows = random.Random(1), []
+    for n in range(people):
+        video, who = f"/videos/{uuid.UUID(int=chance.getrandbits(128), version=4)}", f"198.19.0.{n + 1}"
+        urls = [f"{video}/index.m3u8", *(f"{video}/seg-{number}.m4s" for number in range(1, segments + 1))]
+        sent = {"status": 206, "agent": agent} | fields
+        rows += [hit(n * 600 + 2 * step, url, None, who, **sent) for step, url in enumerate(urls)]
+    return rows
+
+
+def installs(count=60, machines=60, **fields):
+    """The same twenty packages, an install every half hour."""
+    urls = [f"/simple/tea-{letter}/" for letter in "abcdefghijklmnopqrst"]
+    return [
+        hit(n * 1800 + step, url, None, client(n % machines), agent="pip/24.0", **fields)
+        for n in range(count)
+        for step, url in enumerate(urls)
+    ]
+
+
+def through_a_forward_proxy(users=12, rounds=4):
+    """Named users who each read the same pages of twelve sites, too seldom for a copy to last."""
+    hosts = [f"www.site{n}.example" for n in range(12)]
+    return [
+        row
+        for turn in range(users * rounds)
+        for n, host in enumerate(hosts)
+        for row in reader(
+            turn * 3600 + n * 99,
+            ["/", "/a", "/b"],
+            f"10.0.0.{turn % users}",
+            site=f"http://{host}",
+            host=host,
+            user=f"u{turn % users}",
+        )
+    ]
+
+
+def seldom_read(pages=40, readers=1500):
+    """Each reads one page, by chance, and a page is read about every twenty minutes."""
+    chance = random.Random(1)
+    return [hit(n * 30, f"/page-{chance.randrange(pages)}", None, client(n)) for n in range(readers)]

@@ -57,7 +57,8 @@ def printed(capsys, *arguments):
 
 def in_the_report(folder="."):
     page = Path(folder, "report.html").read_text("utf-8")
-    return [html.unescape(re.sub("<.*?>", "", code)) for code in re.findall("<pre>(.*?)</pre>", page)]
+    codes = (html.unescape(re.sub("<.*?>", "", code)) for code in re.findall("<pre>(.*?)</pre>", page))
+    return [code for code in codes if code.startswith("forefetch ")]
 
 
 def run(command, origin):
@@ -81,7 +82,7 @@ def options_of(command):
 @pytest.mark.parametrize(
     ("rows", "more", "names"),
     [
-        (rarely_visited, ["--host", "site.example"], ["export", "simulate", "warm", "serve"]),
+        (rarely_visited, ["--host", "site.example"], ["export", "simulate", "warm", "serve", "simulate"]),
         (two_sites, [], ["analyze"]),
         (no_pages, [], ["routes"]),
     ],

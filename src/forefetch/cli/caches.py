@@ -14,7 +14,7 @@ from forefetch.cli.output import print_json, print_records, with_progress
 from forefetch.errors import UsageError
 from forefetch.options import LogOptions
 from forefetch.proxy.settings import ServeOptions
-from forefetch.report.figures import lifetime_shares, printable
+from forefetch.report.figures import age, lifetime_shares, printable
 from forefetch.warmer.limits import WarmOptions
 from forefetch.warmer.results import WarmResult
 
@@ -45,8 +45,9 @@ def simulate(logs: Logs, /, options: SimulateOptions, *, json: JsonFlag = False)
         print_records([_cells(run) for run in runs.to_dicts()])
         for run in runs.to_dicts():
             if run["tuning"]:
-                stale = f"; {run['stale_answers']:,} of its hits were stale" if run["stale_answers"] else ""
-                print(f"{run['policy']}: {run['tuning']}{stale}.")
+                stale = f"; {run['stale_answers']:,} of its hits were stale"
+                stale += f", by {age(run['mean_stale_age'])} on average"
+                print(f"{run['policy']}: {run['tuning']}{stale * bool(run['stale_answers'])}.")
 
 
 def _cells(run: dict[str, Any]) -> dict[str, str]:

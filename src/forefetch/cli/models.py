@@ -11,7 +11,7 @@ import forefetch
 from forefetch.cli.flags import JsonFlag, Logs, ModelFile, command
 from forefetch.cli.output import print_json, print_table, showing_progress, with_progress
 from forefetch.options import ParseOptions, RouteListOptions
-from forefetch.report.figures import printable
+from forefetch.report.figures import FOR_BROWSERS_ALONE, printable
 from forefetch.training.settings import TrainOptions
 
 _IN_A_TERMINAL = 60
@@ -114,3 +114,5 @@ def routes(model: ModelFile, /, options: RouteListOptions, *, json: JsonFlag = F
     if not url:
         safe = found["reason"].null_count()
         print(f"{len(shown):,} of {len(found):,} routes; {safe:,} are safe.", file=sys.stderr)
+        if not safe:
+            print(FOR_BROWSERS_ALONE, file=sys.stderr)

@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from forefetch.browser.rules.estimate import Estimate, Point
     from forefetch.browser.rules.plan import RulePlan
     from forefetch.report.analysis import Analysis
-    from forefetch.report.findings import Overview
+    from forefetch.report.findings import Findings
     from forefetch.report.steps import Advice
     from forefetch.sample.server import Addresses
 
 _WIDEST = 100
+_CASES_SHOWN = 6
 
 
 @command
@@ -42,16 +43,21 @@ def print_summary(analysis: "Analysis") -> None:
     from forefetch.report.answer import beside_the_estimate
 
     findings, answer = analysis.findings, analysis.answer
-    _say(_about_the_log(findings.log))
+    _say(_about_the_log(findings))
     print()
     _say(f"{answer.headline} {answer.explanation}")
     if findings.measured.ran:
         _say(f"Measured: {findings.measured.sentence} {beside_the_estimate(findings)}".strip())
-    if findings.estimated:
+    if findings.estimated and not findings.cache_leads:
         print()
         print_table(figures.WAIT_HEADINGS, figures.wait_rows(findings.plan.estimate))
+    if (cases := findings.listings.cases).height:
+        print("\nThe commonest cases of players, apps and package managers:")
+        kinds = cases.partition_by("variables")
+        rows = [row for kind in kinds for row in figures.case_rows(kind.head(_CASES_SHOWN // len(kinds)))]
+        print_table(figures.CASE_HEADINGS, rows, text_columns=2)
     print()
-    _print_steps(answer.plan, answer.command)
+    _print_steps(answer.plan, answer.command, findings.unit)
     for remark in analysis.remarks:
         _say(remark.claim)
     if findings.sampled:
@@ -61,16 +67,18 @@ def print_summary(analysis: "Analysis") -> None:
     print(printable(f"  {answer.command}"))
 
 
-def _print_steps(plan: "Advice", next_command: str) -> None:
+def _print_steps(plan: "Advice", next_command: str, unit: str) -> None:
     if plan.steps:
         print(f"What to do{', the largest gain first' * (plan.ranked and len(plan.steps) > 1)}:")
     for number, step in enumerate(plan.steps, start=1):
         gain = step.gain
         if step.saved_ms is not None:
-            gain = f"Saves {milliseconds(step.saved_ms)}{' more' * bool(step.adds_to)} per page view."
+            gain = f"Saves {milliseconds(step.saved_ms)}{' more' * bool(step.adds_to)} per {unit}."
         _say(f"{number}. {step.title}. {gain}", indent="   ")
         # The advice on the next command ends the summary.
         _say(f"   Cost: {step.cost} {step.how * (step.command != next_command)}".rstrip(), indent="   ")
+        for server, lines in step.configuration.items():
+            print(f"     {server}:", textwrap.indent(lines, " " * 7), sep="\n")
         print(printable(f"     {step.command}"))
     if small_print := " ".join((*plan.passed_over, *plan.assumptions)):
         _say(small_print)
@@ -78,10 +86,17 @@ def _print_steps(plan: "Advice", next_command: str) -> None:
         print()
 
 
-def _about_the_log(log: "Overview") -> str:
+def _about_the_log(findings: "Findings") -> str:
+    log = findings.log
+    parts = [f"{counted(log.page_views, 'page view')}{log.who}"] * bool(
+        log.page_views or not findings.programs
+    )
+    parts += [f"{counted(log.of_programs, 'request')} by players, apps and package managers"] * bool(
+        findings.programs
+    )
     skipped = f" ({count(sum(log.skipped.values()))} skipped)" if log.skipped else ""
     period = f", {days(*log.period)}" if log.period else ""
-    return f"{counted(log.lines, 'line')}{skipped}{period}: {counted(log.page_views, 'page view')}{log.who}."
+    return f"{counted(log.lines, 'line')}{skipped}{period}: {', and '.join(parts)}."
 
 
 def _say(text: str, indent: str = "") -> None:
@@ -154,6 +169,8 @@ def export(
         rows = done.plan.excluded.select("url", "reason", "requests").iter_rows()
         print_table(["excluded URL", "reason", "requests"], ((u, r, f"{n:,.0f}") for u, r, n in rows), 2)
         print()
+    if not (done.plan.routes or done.plan.estimate.views or done.plan.mixed_sites):
+        print(figures.FOR_BROWSERS_ALONE)
     if options.to != "urls":
         _print_plan(done.plan)
     elif done.plan.mixed_sites:

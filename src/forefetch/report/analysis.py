@@ -45,7 +45,7 @@ class Analysis:
     def to_dict(self) -> dict[str, Any]:
         """What `analyze --json` prints. Like the report, it names no visitor and holds no token."""
         log, plan, trials = self.findings.log, self.findings.plan, self.findings.trials
-        use = log.prefetches
+        use, programs = log.prefetches, self.findings.programs
         return {
             "verdict": self.answer.verdict,
             "headline": self.answer.headline,
@@ -53,7 +53,10 @@ class Analysis:
             "remarks": [" ".join(remark) for remark in self.remarks],
             "next_command": self.answer.command,
             "steps": [asdict(step) for step in self.answer.steps],
+            "unit": self.findings.unit,
             "assumptions": (*plan.estimate.assumptions, *self.answer.plan.assumptions),
+            "programs": programs and {"requests": log.of_programs, "share": programs.share},
+            "cases": self.findings.listings.cases.to_dicts(),
             "report": str(self.report_file),
             "model": str(self.model_file),
             "generated": self.findings.generated,
@@ -74,6 +77,7 @@ class Analysis:
             "predictors": trials.evaluation.predictors.to_dicts() if trials.evaluation else [],
             "runs": trials.simulation.runs.to_dicts() if trials.simulation else [],
             "expiry": [] if trials.expiry is None else trials.expiry.to_dicts(),
+            "stale": trials.stale,
             "optimistic_hit_rate": trials.optimistic_hit_rate,
         }
 

@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 from forefetch.browser.rules.hovering import HOVER_SECONDS, UNLOGGED_PAGE_SECONDS
 from forefetch.report.commands import Commands
 from forefetch.report.figures import (
+    POLICY_NAMES,
     change,
     count,
     counted,
     duration,
+    lifetime,
     milliseconds,
     percent,
     saved_interval,
@@ -17,6 +19,7 @@ from forefetch.report.figures import (
 )
 from forefetch.report.findings import Findings
 from forefetch.report.steps import Advice, Step, advice_for
+from forefetch.report.trials import NOTABLE_GAIN
 
 Verdict = Literal[
     "pays",
@@ -27,6 +30,9 @@ Verdict = Literal[
     "client-routed",
     "several-sites",
     "no-times",
+    "cache-pays",
+    "cache-pays-little",
+    "cache-not-tried",
 ]
 
 _NOTICEABLE_MS = 100  # saved per click
@@ -38,7 +44,7 @@ _MEASURED: dict[str, tuple[Verdict, str]] = {
 }
 _NO_GAIN = ("no-difference", "slower")
 _SLOW_PAGE_SECONDS = 0.5
-_NOTABLE_GAIN = 0.01  # of requests
+PROGRAMS = "players, apps and package managers"
 
 
 class Figure(NamedTuple):
@@ -49,7 +55,7 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    """The verdict is about browser rules. The `plan` also has the steps for a cache."""
+    """The verdict is about browser rules, unless its name says cache. The `plan` has the steps for both."""
 
     verdict: Verdict
     headline: str
@@ -69,6 +75,8 @@ def answer_to(findings: Findings, commands: Commands) -> Answer:
     plan = advice_for(findings, commands)
     if findings.log.period is None:
         return _no_times(findings, commands)
+    if findings.cache_leads:
+        return replace(_about_a_cache(findings, commands, plan), plan=_as_measured(findings, plan))
     if findings.plan.mixed_sites:
         return _several_sites(findings, commands)
     if findings.plan.client_routed:
@@ -79,10 +87,60 @@ def answer_to(findings: Findings, commands: Commands) -> Answer:
         answer = _estimated(findings, rules) if findings.estimated else _not_estimated(findings, rules)
     verdict, headline = _MEASURED.get(findings.measured.verdict, (answer.verdict, answer.headline))
     if findings.measured.verdict in _NO_GAIN:
-        plan = replace(plan, steps=tuple(step for step in plan.steps if step.name != "browser-rules"))
         advice = "See the result by route, and then take the rules out, or export them with a lower --budget."
         answer = replace(answer, advice=advice, command=commands.write("measure", *commands.logs))
-    return replace(answer, verdict=verdict, headline=headline, plan=plan)
+    return replace(answer, verdict=verdict, headline=headline, plan=_as_measured(findings, plan))
+
+
+def _as_measured(findings: Findings, plan: Advice) -> Advice:
+    if findings.measured.verdict not in _NO_GAIN:
+        return plan
+    return replace(plan, steps=tuple(step for step in plan.steps if step.name != "browser-rules"))
+
+
+def _about_a_cache(findings: Findings, commands: Commands, plan: Advice) -> Answer:
+    trials, forward = findings.trials, findings.forward_proxy
+    why = "A forward proxy serves many sites, so browser rules do not apply."
+    why = why if forward else f"{_share_of_programs(findings)} Browser rules do nothing for those."
+    if trials.expiry is None:
+        command = commands.write("cases", *commands.logs, objects="all")
+        headline, advice = "No cache could be tried on this log.", "List all its cases."
+        return Answer("cache-not-tried", headline, f"{why} {trials.no_simulation}", advice, command)
+    policy = "warmer" if forward else "forefetch"
+    plain, ours = trials.expiry_run("gdsf"), trials.expiry_run(policy)
+    before, after = (
+        percent(run["page_hit_rate"] * (1 - findings.awaited.signed_in)) for run in (plain, ours)
+    )
+    cache = (
+        f"A plain cache that keeps copies for {lifetime(kept)}"
+        if (kept := plain["lifetime"])
+        else "Your cache"
+    )
+    explanation = (
+        f"{why} {cache} answers {before} of the {findings.unit}s, and {POLICY_NAMES[policy]} {after}, with "
+        f"{change(ours['origin_requests'] / max(plain['origin_requests'], 1) - 1)} origin requests. "
+        f"That is replayed on the latest {counted(plain['requests'], 'request')}."
+    )
+    if step := plan.step("proxy") or plan.step("warmer"):
+        return Answer(
+            "cache-pays", "Prefetching into a cache pays here.", explanation, step.how, step.command
+        )
+    step = next((step for step in plan.steps if step.name != "browser-rules"), None)
+    return Answer(
+        "cache-pays-little",
+        "Caching pays here, but prefetching adds little."
+        if step
+        else "Prefetching into a cache gains little here.",
+        explanation,
+        step.how if step else "Try other lifetimes and budgets.",
+        step.command if step else commands.write("simulate", *commands.logs, cache_size="1000GB"),
+    )
+
+
+def _share_of_programs(findings: Findings) -> str:
+    share = findings.programs.share if findings.programs else 0
+    part = "all" if share == 1 else f"{percent(share)} of"
+    return f"{PROGRAMS.capitalize()} make {part} the requests that someone waits for."
 
 
 def _estimated(findings: Findings, rules: Step) -> Answer:
@@ -235,7 +293,7 @@ class Remark(NamedTuple):
 
 
 def remarks_on(findings: Findings) -> list[Remark]:
-    return [remark for make in (_deployed, _slow_server) if (remark := make(findings))]
+    return [remark for make in (_beside_programs, _deployed, _slow_server) if (remark := make(findings))]
 
 
 def beside_the_estimate(findings: Findings) -> str:
@@ -249,6 +307,12 @@ def beside_the_estimate(findings: Findings) -> str:
         f"The first byte came {milliseconds(abs(saved))} {'sooner' if saved >= 0 else 'later'} per page "
         f"view; the estimate is {milliseconds(expected)} sooner."
     )
+
+
+def _beside_programs(findings: Findings) -> Remark | None:
+    if not findings.programs or findings.cache_leads:
+        return None
+    return Remark(_share_of_programs(findings), "The steps for a cache count those together with page views.")
 
 
 def _deployed(findings: Findings) -> Remark | None:
@@ -295,7 +359,7 @@ def on_a_small_cache(findings: Findings) -> Remark | None:
         change(ours[name] / max(plain[name], 1) - 1) for name in ("origin_requests", "origin_bytes")
     )
     claim = f"In {cache}, the proxy lifts hits from {before} to {after}, with {requests} origin requests."
-    if ours["hit_rate"] - plain["hit_rate"] < _NOTABLE_GAIN:
+    if ours["hit_rate"] - plain["hit_rate"] < NOTABLE_GAIN:
         claim = f"Even in {cache}, prediction does not help: {after} hits, against {before} without."
     detail = f"The origin sends {sent} bytes than under {plain['policy']}, a plain policy."
     upper = trials.optimistic_hit_rate

@@ -22,6 +22,7 @@ from forefetch.warmer.limits import WarmOptions
 MODEL_NAME = "model.ff"
 _OPTIONS = {
     "analyze": options.AnalyzeOptions,
+    "cases": options.CaseListOptions,
     "evaluate": options.EvaluateOptions,
     "export": options.ExportOptions,
     "measure": options.MeasureOptions,

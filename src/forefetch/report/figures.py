@@ -5,13 +5,20 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from forefetch.browser.rules.estimate import Choice, Estimate
     from forefetch.experiment.result import Measurement
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 WAIT_HEADINGS = ["with", "wait per click", "saved per click", "interval", "more page requests"]
+CASE_HEADINGS = ["after", "comes", "times", "confidence"]
 METRIC_HEADINGS = ["time to", "", "without rules", "with rules", "difference", "95% interval"]
 ROUTE_HEADINGS = ["route", "time to", "views", "mean", "95% interval", "median", "75th percentile"]
+FOR_BROWSERS_ALONE = (
+    "Routes and rules are for browsers, and only their page views make one safe. "
+    "For players, apps and package managers, use serve or warm --follow."
+)
 
 _NAMES = {"nothing": "nothing", "hover": "the plain hover rule", "forefetch": "these rules"}
 _METRICS = {"ttfb": "first byte", "lcp": "largest paint"}
@@ -112,6 +119,10 @@ def lifetime(seconds: float) -> str:
     return counted(seconds, "second")
 
 
+def age(seconds: float) -> str:
+    return lifetime(max(1, round(seconds)))
+
+
 def lifetime_shares(shares: dict[float, float]) -> str:
     """The most common lifetimes, with the share of requests that has each."""
     return ", ".join(f"{lifetime(seconds)} ({percent(shares[seconds])})" for seconds in list(shares)[:4])
@@ -128,6 +139,11 @@ def wait_rows(estimate: "Estimate") -> list[tuple[str, ...]]:
         )
         for choice in estimate.choices
     ]
+
+
+def case_rows(cases: "pl.DataFrame") -> list[tuple[str, ...]]:
+    rows = cases.select("problem", "solution", "count", "confidence").iter_rows()
+    return [(problem, solution, count(times), percent(share)) for problem, solution, times, share in rows]
 
 
 def saved_interval(choice: "Choice") -> str:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import PurePath
 
 import numpy as np
+import polars as pl
 
 from forefetch.browser.rules.plan import RulePlan, plan_rules
 from forefetch.errors import ForefetchError
@@ -15,10 +16,11 @@ from forefetch.options import RuleOptions
 from forefetch.predict.model import Model
 from forefetch.report.figures import counted
 from forefetch.report.listings import Listings, listings_of
+from forefetch.report.programs import AWAITED, Programs, programs_in
 from forefetch.report.redaction import without_addresses
 from forefetch.report.trials import Trials, run_trials
 from forefetch.traffic import funnel as stages
-from forefetch.traffic.access import SIGNED_IN
+from forefetch.traffic.access import PERSONAL, SIGNED_IN
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.safety.settings import SafetyRules
@@ -28,12 +30,14 @@ from forefetch.training.settings import return_freed_memory
 
 LONG_VISIT = 20
 _LEAST_DURATIONS = 30
+_PROXIED_HOSTS = 10
 _REMOVED = {
     stages.REQUESTS: "Lines that were skipped",
     stages.SUCCESSES: "Errors, redirects, and methods other than GET",
     stages.WITHOUT_OWN: "Requests by forefetch, and for its rule files",
     stages.WITHOUT_NAMED_BOTS: "Bots that say so",
     stages.WITHOUT_PREFETCHES: "Prefetches that no click used",
+    stages.WITHOUT_PROGRAMS: "Requests by players, apps and package managers",
     stages.PAGE_VIEWS: "Images, styles, scripts and other files",
     stages.CLICKS: "Page views that began a visit, or were no click",
 }
@@ -71,6 +75,11 @@ class Overview:
     def requests(self) -> int:
         """Those that count."""
         return self.funnel[stages.WITHOUT_PREFETCHES]
+
+    @property
+    def of_programs(self) -> int:
+        """The requests that count and are those of players, apps and package managers."""
+        return self.requests - self.funnel[stages.WITHOUT_PROGRAMS]
 
     @property
     def page_views(self) -> int:
@@ -130,8 +139,8 @@ def _name(file: str) -> str:
     return without_addresses(PurePath(file.partition("?")[0]).name)
 
 
-def _visits_of(traffic: Traffic) -> Visits:
-    views = traffic.requests.select("view", "visit", "duration", "access").filter("view")
+def _visits_of(traffic: Traffic, counted: pl.Expr | str = "view", personal: int = SIGNED_IN) -> Visits:
+    views = traffic.requests.select("view", "visit", "duration", "access").filter(counted)
     pages = np.bincount(views["visit"].to_numpy())
     durations = views["duration"].filter(views["duration"].is_finite()).to_numpy()
     timed = len(durations) >= _LEAST_DURATIONS
@@ -139,7 +148,7 @@ def _visits_of(traffic: Traffic) -> Visits:
         lengths=tuple(np.bincount(np.minimum(pages, LONG_VISIT))[1:].tolist()),
         page_seconds=float(np.median(durations)) if timed else None,
         mean_page_seconds=float(durations.clip(0, np.quantile(durations, 0.99)).mean()) if timed else None,
-        signed_in=int(np.count_nonzero(views["access"].to_numpy() & SIGNED_IN)) / max(views.height, 1),
+        signed_in=int(np.count_nonzero(views["access"].to_numpy() & personal)) / max(views.height, 1),
     )
 
 
@@ -152,6 +161,10 @@ class Findings:
     budget: float
     safety: SafetyRules
     visits: Visits
+    programs: Programs | None
+    """Players, apps and package managers, where they matter."""
+    awaited: Visits
+    """What the advice on caches counts: as `visits`, with each request of `programs` as a page view."""
     trials: Trials
     listings: Listings
     measured: Measurement = NO_EXPERIMENT
@@ -165,6 +178,23 @@ class Findings:
     def sampled(self) -> bool:
         """Whether trials, paths, habits and trends saw only the latest part of the log."""
         return self.trials.requests < self.log.requests
+
+    @property
+    def forward_proxy(self) -> bool:
+        """Squid's own format is read without user names, so there its many hosts alone give it away."""
+        profile = self.model.history.profile
+        is_squids = self.log.format == "squid" and profile.absolute_urls
+        return profile.forward_proxy or (is_squids and len(profile.own_hosts) >= _PROXIED_HOSTS)
+
+    @property
+    def cache_leads(self) -> bool:
+        """Whether the answer is about a cache, since browser rules cannot serve most of this traffic."""
+        return self.forward_proxy or bool(self.programs and self.programs.lead and not self.plan.mixed_sites)
+
+    @property
+    def unit(self) -> str:
+        """What the steps count."""
+        return "request" if self.programs else "page view"
 
     @property
     def estimated(self) -> bool:
@@ -196,20 +226,25 @@ def examine(
             f"and an analysis takes at least {_LEAST_REQUESTS}."
         )
 
+    programs = programs_in(latest)
+
     def site_part() -> tuple[Model, RulePlan, Listings]:
         model = judged(run.model.denying(safety.deny), safety)
         site = model.judged(safety)
         plan = plan_rules(model.clicks, site, rules)
-        return model, plan, listings_of(model.clicks, site, plan, latest)
+        return model, plan, listings_of(model.clicks, site, plan, latest, bool(programs))
 
     with ThreadPoolExecutor(1) as beside:
         planning = beside.submit(site_part)
         if not at_once:
             planning.result()
             return_freed_memory()
-        trials = run_trials(latest, latest.requests.height < run.requests, safety, full)
+        trials = run_trials(latest, latest.requests.height < run.requests, safety, full, bool(programs))
     model, plan, listings = planning.result()
     return_freed_memory()
+    visits = _visits_of(latest)
+    # Lifetimes that are learned from the log already allow for what its cache passed on.
+    personal = SIGNED_IN if trials.simulation and trials.simulation.logged_lifetimes else PERSONAL
     return Findings(
         log=_overview_of(run, latest.keep_bots),
         # The model gets the very network that was tried.
@@ -217,7 +252,9 @@ def examine(
         plan=plan,
         budget=rules.budget,
         safety=safety,
-        visits=_visits_of(latest),
+        visits=visits,
+        programs=programs,
+        awaited=_visits_of(latest, AWAITED, personal) if programs else visits,
         trials=trials,
         listings=listings,
     )

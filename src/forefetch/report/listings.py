@@ -12,6 +12,7 @@ from forefetch.habit_rules.trends import site_trends, support_curves
 from forefetch.mining.clicks import ClickCounts
 from forefetch.predict.route_listing import listing_of
 from forefetch.report.lookup import lookup_of, urls_to_look_up
+from forefetch.report.programs import cases_of_programs
 from forefetch.report.redaction import RouteNames, legible
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.facts import UrlFacts
@@ -55,9 +56,13 @@ class Listings:
     trends: pl.DataFrame
     excluded: Exclusions
     lookup: dict[str, Any]
+    cases: pl.DataFrame
+    """See `cases_of_programs`; empty where those matter too little."""
 
 
-def listings_of(clicks: ClickCounts, site: JudgedSite, plan: RulePlan, traffic: Traffic) -> Listings:
+def listings_of(
+    clicks: ClickCounts, site: JudgedSite, plan: RulePlan, traffic: Traffic, programs: bool
+) -> Listings:
     refused = verdicts(site, "publish").rename({"linkable": "by_route"}).drop_nulls("reason")
     asset = is_embedded(pl.col("url")) | (pl.col("reason") == REASON_TEXTS[int(Reason.NOT_A_PAGE)])
     excluded = refused.filter(~asset).sort(-_REQUESTS, "url")
@@ -91,6 +96,7 @@ def listings_of(clicks: ClickCounts, site: JudgedSite, plan: RulePlan, traffic: 
         trends=trends,
         excluded=Exclusions(_totals(excluded, "reason"), examples, refused.height - excluded.height),
         lookup=lookup_of(site, plan, names, whole),
+        cases=cases_of_programs(traffic, site) if programs else pl.DataFrame(),
     )
 
 

@@ -58,6 +58,8 @@ def render(findings: Findings) -> str:
     return environment.get_template("report.html").render(
         vars(findings),
         sampled=findings.sampled,
+        unit=findings.unit,
+        cache_leads=findings.cache_leads,
         estimated=findings.estimated,
         answer=answer_to(findings, commands),
         commands=commands,

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ import polars as pl
 from forefetch.cache.core.runner import Runner
 from forefetch.cache.policies.registry import SIMULATED
 from forefetch.cache.settings import MAX_CAPACITY, Origin, PolicySettings, capacity_of
-from forefetch.cache.simulator.replay import Replay
+from forefetch.cache.simulator.replay import Replay, Score
 from forefetch.cache.simulator.simulation import Grid, Simulation
 from forefetch.cache.simulator.sweep import Run, Sweep, specs_of
+from forefetch.cache.simulator.trace import Trace
 from forefetch.errors import ForefetchError
 from forefetch.predict.evaluation import Evaluation, score
 from forefetch.predict.training_data import TrainingPart
+from forefetch.report.programs import AWAITED
+from forefetch.traffic.cache_statuses import Served
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.safety.settings import SafetyRules
 from forefetch.traffic.split import split
@@ -36,6 +40,8 @@ _EXPIRY_RIVALS: tuple[str, ...] = (
 HEADLINE_LIFETIME = 600.0
 _USUAL_LIFETIMES: tuple[float, ...] = (60.0, HEADLINE_LIFETIME, 3600.0)
 _LONGER_LIFETIMES = (*_USUAL_LIFETIMES[1:], 86400.0)
+_STALE_WINDOWS = (HEADLINE_LIFETIME, 3600.0, 86400.0)
+NOTABLE_GAIN = 0.01  # of requests
 _FEW_SIZES, _ALL_SIZES = ("0.1%", HEADLINE_SIZE, "10%"), ("0.1%", "0.3%", HEADLINE_SIZE, "3%", "10%")
 
 
@@ -53,6 +59,10 @@ class Trials:
     """Runs of a cache with room for everything, by `lifetime` in seconds; null for those of the log."""
     longer: dict[str, Any] | None = None
     """Where the log shows lifetimes: the plain cache if pages had a longer `lifetime` than `before`."""
+    stale: dict[str, Any] | None = None
+    """Stale-while-revalidate at the shortest `window` at which it beats prefetching, if there is one."""
+    optimistic_page_hit_rate: float | None = None
+    """For programs: of `forefetch` in `expiry`, if prefetches did arrive within their trigger's second."""
     no_evaluation: str | None = None
     """Why `evaluation` is missing, as a sentence."""
     no_simulation: str | None = None
@@ -76,7 +86,19 @@ class Trials:
         return max((self.run(name, cache_size) for name in tried), key=lambda run: run["hit_rate"])
 
 
-def run_trials(traffic: Traffic, sampled: bool, safety: SafetyRules, full: bool) -> Trials:
+class _SweepWithPrograms(Sweep):
+    """In its scores, all that a player, an app or a package manager asks for counts as a page."""
+
+    @cached_property
+    def trace(self) -> Trace:
+        trace = Trace.of(self.parts, self.origin)
+        awaited = np.zeros(len(trace.sizes), np.bool_)
+        for part in (self.parts.train, self.parts.test):
+            awaited[part.requests.filter(AWAITED)["object"].to_numpy()] = True
+        return replace(trace, is_page=awaited)
+
+
+def run_trials(traffic: Traffic, sampled: bool, safety: SafetyRules, full: bool, programs: bool) -> Trials:
     """Fit `blend` once, and try it and the caches that use it; with `full`, beside all their rivals."""
     trials = Trials(traffic.requests.height, full)
     if trials.requests < LEAST_REQUESTS:
@@ -99,7 +121,8 @@ def run_trials(traffic: Traffic, sampled: bool, safety: SafetyRules, full: bool)
                 score, replace(parts, test=parts.test.rows(0, _MOST_SCORED)), training, ["blend"]
             )
         if (traffic.requests["bytes"] > 0).any():
-            trials = _with_caches(trials, Sweep(parts, training, PolicySettings(), Origin(), safety), sampled)
+            sweep = _SweepWithPrograms if programs else Sweep
+            trials = _with_caches(trials, sweep(parts, training, PolicySettings(), Origin(), safety), sampled)
         else:
             missing = "response sizes" if traffic.timed else "times or sizes"
             trials = replace(trials, no_simulation=f"The log has no {missing}, so no cache can be replayed.")
@@ -122,20 +145,40 @@ def _with_caches(trials: Trials, experiment: Sweep, sampled: bool) -> Trials:
         for lifetime in ([None] if experiment.expiring else lifetimes)
         for spec in specs_of(EXPIRY_POLICIES + rivals * (lifetime in (None, HEADLINE_LIFETIME)), None)
     ]
-    optimistic = _optimistic_runs(experiment)
-    scores = iter(experiment.score([*grid.runs, *expiring, *optimistic]))
+    usual = Origin(lifetime=None if experiment.expiring else HEADLINE_LIFETIME)
+    optimistic, stale = _optimistic_runs(experiment, usual), _stale_runs(experiment, usual)
+    scores = iter(experiment.score([*grid.runs, *expiring, *stale, *optimistic]))
     simulation = grid.simulation([next(scores) for _ in grid.runs])
     rows = [
         {"lifetime": run.origin and run.origin.lifetime, "policy": run.spec.name} | asdict(next(scores))
         for run in expiring
     ]
-    return replace(
+    by_window = {window: next(scores) for window, _ in zip(_STALE_WINDOWS, stale, strict=False)}
+    small, roomy = next(scores, None), next(scores, None)
+    trials = replace(
         trials,
         simulation=simulation,
         expiry=pl.DataFrame(rows, schema_overrides={"lifetime": pl.Float64}),
         longer=_with_longer_lifetime(experiment),
-        optimistic_hit_rate=next(scores).hit_rate if optimistic else None,
+        optimistic_hit_rate=small.hit_rate if small else None,
+        optimistic_page_hit_rate=roomy.page_hit_rate if roomy else None,
     )
+    return replace(trials, stale=_better_stale(trials, by_window))
+
+
+def _stale_runs(experiment: Sweep, origin: Origin) -> list[Run]:
+    """A run for each window, unless the log shows that its cache gives stale answers already."""
+    served = experiment.parts.test.cache_statuses["served"]
+    if (served == Served.STALE.value).sum() > NOTABLE_GAIN * len(served):
+        return []
+    (spec,) = specs_of("stale-while-revalidate", None)
+    return [Run(spec, MAX_CAPACITY, origin=replace(origin, stale_window=each)) for each in _STALE_WINDOWS]
+
+
+def _better_stale(trials: Trials, by_window: dict[float, Score]) -> dict[str, Any] | None:
+    enough = max(trials.expiry_run(policy)["page_hit_rate"] for policy in EXPIRY_POLICIES) + NOTABLE_GAIN
+    better = (window for window, score in by_window.items() if score.page_hit_rate >= enough)
+    return next(({"window": window} | asdict(by_window[window]) for window in better), None)
 
 
 def _with_longer_lifetime(experiment: Sweep) -> dict[str, Any] | None:
@@ -160,11 +203,15 @@ def _with_longer_lifetime(experiment: Sweep) -> dict[str, Any] | None:
     return {"lifetime": longer, "before": before} | asdict(replay.finish())
 
 
-def _optimistic_runs(experiment: Sweep) -> list[Run]:
-    """One run for the upper bound, if the log has only whole seconds."""
+def _optimistic_runs(experiment: Sweep, usual: Origin) -> list[Run]:
+    """Upper bounds, if the log has only whole seconds: a small cache, and with programs a roomy one."""
     trace = experiment.trace
     times = trace.time[trace.warm_up :]
     if (times != np.floor(times)).any():
         return []
     capacity = capacity_of(HEADLINE_SIZE, trace.distinct_bytes)
-    return [Run(spec, capacity, origin=Origin(optimistic=True)) for spec in specs_of("forefetch", None)]
+    (spec,) = specs_of("forefetch", None)
+    roomy = Run(spec, MAX_CAPACITY, origin=replace(usual, optimistic=True))
+    return [Run(spec, capacity, origin=Origin(optimistic=True))] + [roomy] * isinstance(
+        experiment, _SweepWithPrograms
+    )

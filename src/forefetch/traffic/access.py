@@ -33,6 +33,7 @@ UNSHARED = 64  # the cache says that it could not keep the answer for others
 CALL = 128  # it is a program's, and not STREAMED
 HURRIED = CALL | STREAMED  # no person chooses the next request, so it may come at once
 PERSONAL = SIGNED_IN | UNSHARED
+OF_PROGRAMS = (pl.col("access") & HURRIED > 0) & ~pl.col("view")  # a player in a browser is one too
 
 # Pages that only signed-in visitors are linked to. /account is none: it shows strangers a login form.
 _SIGNED_IN_PAGES = (

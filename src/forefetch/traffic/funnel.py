@@ -10,6 +10,7 @@ SUCCESSES = "GETs answered 200 or 304"
 WITHOUT_OWN = "without forefetch's own"
 WITHOUT_NAMED_BOTS = "without bots that say so"
 WITHOUT_PREFETCHES = "without prefetches"
+WITHOUT_PROGRAMS = "without players, apps and package managers"
 PAGE_VIEWS = "page views"
 CLICKS = "clicks"
 
@@ -32,6 +33,11 @@ def why_empty(funnel: Funnel) -> str:
         return f"None of the log's {funnel[REQUESTS]:,} requests is a GET answered 200 or 304."
     if stage in (WITHOUT_OWN, WITHOUT_PREFETCHES):
         return "The log holds nothing but prefetches and bots."
+    if stage == WITHOUT_PROGRAMS:
+        return (
+            "The log holds no pages, only requests by players, apps and package managers; "
+            "--objects all counts them."
+        )
     if stage in (PAGE_VIEWS, CLICKS):
         return "The log holds no page views by people; --objects all counts assets too."
     return "Every successful request in the log comes from a bot; --keep-bots counts them."

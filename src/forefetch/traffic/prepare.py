@@ -10,7 +10,7 @@ from forefetch.logs.reading import LogInput, as_table, read_counted
 from forefetch.logs.table import SCHEMA
 from forefetch.options import TrafficOptions
 from forefetch.traffic import funnel as stages
-from forefetch.traffic.access import access_of
+from forefetch.traffic.access import OF_PROGRAMS, access_of
 from forefetch.traffic.assembly import assemble
 from forefetch.traffic.bots.behaviour import Behaviour, bot_rows
 from forefetch.traffic.clients.shared_addresses import follow_referrers
@@ -62,6 +62,7 @@ def prepare(
         if "time" in frame.columns:
             frames[name] = frame.with_columns(time=timeline.times(frame["time"].to_numpy()))
     funnel[stages.WITHOUT_PREFETCHES] = requests.height
+    funnel[stages.WITHOUT_PROGRAMS] = requests.height - requests.select(OF_PROGRAMS.sum()).item()
     funnel |= {stages.PAGE_VIEWS: int(requests["view"].sum()), stages.CLICKS: int(requests["click"].sum())}
     return Traffic(
         **frames,

@@ -3,6 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+FORWARD_PROXY_NOTE = (
+    "The log is taken for a forward proxy's, so its user names count as the proxy's own, and not as sign-ins "
+    "at the sites."
+)
+
 
 @dataclass(frozen=True)
 class SiteProfile:
@@ -59,7 +64,9 @@ class SiteProfile:
     def notes(self) -> tuple[str, ...]:
         """What the user should be told."""
         notes = []
-        if self.mixed:
+        if self.forward_proxy:
+            notes.append(FORWARD_PROXY_NOTE)
+        elif self.mixed:
             names = ", ".join(self.sites[:5]) + (" and more" if len(self.sites) > 5 else "")
             notes.append(
                 f"The log holds several sites ({names}); they are kept apart, and --host chooses one."

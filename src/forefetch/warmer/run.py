@@ -22,6 +22,7 @@ from forefetch.logs.parsing.line_parser import LineParser
 from forefetch.predict.model import Model
 from forefetch.service.monitoring import serving
 from forefetch.service.ports import bound, url_of
+from forefetch.traffic.profile import FORWARD_PROXY_NOTE
 from forefetch.traffic.safety.settings import Purpose, SafetyRules
 from forefetch.units import byte_size, seconds, share
 from forefetch.warmer.destination import Destination
@@ -69,6 +70,8 @@ def warm(model: Model | PathLike, options: WarmOptions) -> Warming:
             tail = None if follow is None else opened.enter_context(closing(Tail(follow)))
             file = None if isinstance(model, Model) else WatchedModel(model)
             loaded = file.load() if file else cast("Model", model)
+            if loaded.history.profile.forward_proxy:
+                _log.warning(FORWARD_PROXY_NOTE)
             queue = WarmQueue(destination, options, limits, byte_size(safety.max_size))
             opened.push_async_callback(queue.aclose)
             urls = []

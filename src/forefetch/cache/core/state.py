@@ -114,6 +114,7 @@ STATS = struct(
     refreshes=np.int64,  # the prefetches that renewed a copy as it expired
     used_refreshes=np.int64,  # in time or late
     stale_answers=np.int64,
+    stale_seconds=np.float64,  # since their copies expired, summed
     used=np.int64,  # prefetches that arrived before their first request
     late=np.int64,  # prefetches still on their way at their first request
     used_bytes=np.int64,  # of the used and the late

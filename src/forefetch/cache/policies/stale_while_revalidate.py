@@ -19,9 +19,12 @@ def run(cache: Cache, requests: Requests) -> None:
         held, lifetime = cache.entries[entry], lifetime_of(cache, entry)
         window = cache.rules.tuned[LIFETIMES] * lifetime + cache.rules.tuned[SECONDS]
         if held.stored and held.expires <= now < held.expires + window:
+            cache.expiry[entry].old_expires = held.expires
             held.issued, held.seconds, held.expires = now, requests.seconds[row], now + lifetime
             cache.stats.fetches += 1
             cache.stats.fetched_bytes += held.size
         serve(cache, requests, row, touch, admit)
         revalidating = held.issued > 0 and (now == held.issued or now - held.issued < held.seconds)
-        cache.stats.stale_answers += requests.outcome[row] == HIT and revalidating
+        if requests.outcome[row] == HIT and revalidating:
+            cache.stats.stale_answers += 1
+            cache.stats.stale_seconds += now - cache.expiry[entry].old_expires

@@ -35,6 +35,7 @@ class Score:
     p95_wait: float
     refreshes: int
     stale_answers: int
+    mean_stale_age: float
     tuning: str
 
 
@@ -122,6 +123,7 @@ class Replay:
             p95_wait=_nearest_rank_p95(waits, requests),
             refreshes=int(stats["refreshes"]),
             stale_answers=int(stats["stale_answers"]),
+            mean_stale_age=float(stats["stale_seconds"] / max(stats["stale_answers"], 1)),
             tuning=self._tuning,
         )
 

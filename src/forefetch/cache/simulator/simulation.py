@@ -29,6 +29,7 @@ class Simulation:
     - `prefetches_used`, `prefetches_late`, `prefetches_wasted`, `wasted_bytes`;
     - `mean_wait`, `p95_wait`, in seconds;
     - `refreshes`, which are among the prefetches; `stale_answers`, which are among the hits;
+    - `mean_stale_age`: the seconds since the copy expired, over the stale answers;
     - `tuning`: what a baseline for expiry chose on the training part, in words.
     """
 
