@@ -35,6 +35,7 @@ TITLES = {
 }
 
 _LOCK_POLL_SECONDS = 0.5  # nginx calls it a hit when a request waited, in such steps, for another's fetch
+_MOST_SKIPS = 24
 _VALID_UNTIL_OFFSET = 8  # of `valid_sec` in nginx's ngx_http_file_cache_header_t
 _SERVE_STALE = "proxy_cache_use_stale updating; proxy_cache_background_update on;"
 _CACHE_LOG = """log_format cached '$remote_addr - - [$time_local] "$request" $status $body_bytes_sent '
@@ -139,9 +140,7 @@ class Stand:
 
     def take(self) -> tuple[list[Asked], Result]:
         """The requests since the last call, once the origin has fallen silent, and what they came to."""
-        seen = -1
-        while seen != (seen := len(self._origin.seen)):
-            time.sleep(self._delay + 0.2)
+        seen = self._once_silent()
         asked = [Asked(*json.loads(line)) for line in self._meter.logged()[self._lines_taken :]]
         if not asked:
             raise RuntimeError(f"No client reached {self.name}.")
@@ -160,15 +159,29 @@ class Stand:
         return asked, result
 
     def expire(self) -> None:
-        """Let an hour pass: the proxy's clock skips it, and nginx's copies are marked as just expired."""
-        self._edition += 1
+        """Mark nginx's copies as just expired, or let the proxy's clock skip an hour.
+
+        What the proxy then refreshes counts among its origin requests, and expires in a further hour.
+        """
         if self.name == OURS:
-            self.cache.process.send_signal(signal.SIGUSR1)
-            return
+            for _ in range(_MOST_SKIPS):
+                self._edition, before = self._edition + 1, len(self._origin.seen)
+                self.cache.process.send_signal(signal.SIGUSR1)
+                if self._once_silent() == before:
+                    return
+            raise RuntimeError("The proxy keeps its copies fresh, so none can be measured as expired.")
+        self._edition += 1
         for copy in (self.cache.folder / "cache").iterdir():
             with copy.open("r+b") as file:
                 file.seek(_VALID_UNTIL_OFFSET)
                 file.write(struct.pack("q", int(time.time()) - 2))
+
+    def _once_silent(self) -> int:
+        """The number of origin requests, when it has stopped rising."""
+        seen = -1
+        while seen != (seen := len(self._origin.seen)):
+            time.sleep(self._delay + 0.4)
+        return seen
 
     def _answer(self, call: Call) -> None:
         time.sleep(self._delay)
