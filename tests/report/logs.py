@@ -64,8 +64,9 @@ def viewers(people=40, segments=40, agent="Lavf/59.27.100", **fields):
 
 
 def installs(count=60, machines=60, **fields):
-    """The same twenty packages, an install every half hour."""
+    """The same wheel and twenty index pages, an install every half hour."""
     urls = [f"/simple/tea-{letter}/" for letter in "abcdefghijklmnopqrst"]
+    urls.insert(0, f"/packages/9b/ff/{'0c8f56fa54' * 6}/tea-1.0-py3-none-any.whl")
     return [
         hit(n * 1800 + step, url, None, client(n % machines), agent="pip/24.0", **fields)
         for n in range(count)

@@ -68,6 +68,7 @@ def test_a_few_programs_leave_the_answer_about_pages(analyze):
 def test_a_url_is_named_only_if_several_addresses_asked_for_it_and_it_is_not_denied(analyze, capsys):
     analysis = analyze(table(*installs()), safety=forefetch.SafetyRules(deny="tea-c"))
     assert ("/simple/tea-a/", "/simple/tea-b/") in cases_of(analysis)
+    assert ("/packages/9b/ff/…/tea-1.0-py3-none-any.whl", "/simple/tea-a/") in cases_of(analysis)
     assert not any("tea-c" in text for text in all_outputs(analysis, capsys))
     assert not any("tea-" in text for text in all_outputs(analyze(table(*installs(machines=1))), capsys))
 

@@ -16,7 +16,7 @@ from forefetch.traffic.access import OF_PROGRAMS
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.kinds import is_embedded
 from forefetch.traffic.safety.judgement import JudgedSite
-from forefetch.traffic.safety.redaction import LEAST_ADDRESSES, redacted
+from forefetch.traffic.safety.redaction import HIDDEN, LEAST_ADDRESSES, redacted
 from forefetch.traffic.safety.response_rules import RECORD
 from forefetch.traffic.safety.url_rules import url_verdicts
 
@@ -25,6 +25,7 @@ AWAITED = pl.col("view") | OF_PROGRAMS
 _NOTABLE_SHARE, _NOTABLE_REQUESTS = 0.2, 100
 _MOST_JUDGED, _MOST_SHOWN = 200, 10
 _VARIABLE = r":id[0-9]?|:name|\*"
+_DIGEST = "[0-9a-f]{32,}"
 _CASES = CaseSettings(length=1, min_confidence="50%")
 
 
@@ -112,4 +113,5 @@ def _shown_urls(urls: pl.Series, traffic: Traffic, site: JudgedSite) -> dict[str
     well_known = pl.col("url").is_in(clients.filter(pl.col("client") >= LEAST_ADDRESSES)["url"].implode())
     enough = 2**LEAST_ADDRESSES - 1  # a set of bits
     facts = site.facts.frame.with_columns(addresses=pl.when(well_known).then(enough).otherwise("addresses"))
-    return {url: legible(text) for url, text in redacted(urls, facts, site.hidden).items()}
+    shown = redacted(urls, facts, site.hidden)
+    return {url: legible(re.sub(_DIGEST, HIDDEN, text)) for url, text in shown.items()}
