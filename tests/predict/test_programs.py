@@ -103,6 +103,15 @@ def test_a_change_of_quality_costs_one_miss():
     assert foretold(visit, offers(library(), log_of([visit], first=2000))) == 29 / 30
 
 
+def test_one_shorter_segment_costs_one_miss():
+    def uneven(n):
+        times = (96_256 * k - 1024 * (k // 4) for k in range(41))
+        return [(2 * k, f"/videos/{random_id(n)}/{time}.m4s") for k, time in enumerate(times)]
+
+    model = forefetch.train(log_of(map(uneven, range(12))))
+    assert foretold(uneven(99), offers(model, log_of([uneven(99)], first=2000))) == 0.75
+
+
 def test_players_behind_one_address_learn_and_gain():
     def crowd(first):
         visits = [viewing(random_id(n), "dash", 20) for n in range(first, first + 8)]
@@ -221,7 +230,8 @@ def test_a_call_that_may_act_is_not_made_up(last, fields):
 def install(project, seed, pace=0.02, length=50):
     """An index page and a wheel for each package. Neighbours swap places, and projects share packages."""
     pick = random.Random(seed)
-    names = [project, *(f"{project}-part{n}" if n % 3 else f"common{n}" for n in range(length - 1))]
+    words = [one + other for one in "bdlmnrt" for other in ("ako", "ale", "ami", "ano", "ara", "asu", "ate")]
+    names = [project, *(f"{project}-{word}" if n % 3 else word for n, word in enumerate(words[: length - 1]))]
     names[1:] = sorted(names[1:], key=lambda name: names.index(name) + 3 * pick.random())
     digests = (f"{random.Random(name).getrandbits(256):064x}" for name in names)
     urls = [
@@ -248,6 +258,12 @@ def test_an_install_is_foretold_a_window_ahead_in_any_order():
     # A request is in time if it was offered at least the origin's time before it came.
     assert all(url in set().union(*found[: max(n - 8, 1)]) for n, url in enumerate(urls) if n)
     assert all(len(set().union(*found[:n]) - set(urls[:n])) <= LONGEST_WINDOW for n in range(len(urls)))
+
+
+def test_a_shared_package_does_not_bring_in_another_project():
+    alder, birch = install("alder", 0, length=20), install("birch", 0, length=20)
+    model = forefetch.train(log_of([alder, birch] * 5, PIP))
+    assert set().union(*offers(model, log_of([birch], PIP, first=3000), 0.15)) <= {url for _, url in birch}
 
 
 def test_a_slow_install_gets_a_short_window():

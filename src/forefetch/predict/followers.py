@@ -20,12 +20,16 @@ from forefetch.predict.moving_window import LONGEST_WINDOW, MovingWindows
 from forefetch.traffic.access import CALL
 
 _LEAST_CHANCE = 0.4
+# Once a run of calls has had so many sure guesses, it is a known install. Its fainter guesses are dropped,
+# since they come from packages that it shares with other installs.
+_SURE_CHANCE, _KNOWN_RUN = 0.75, 8
 _DOUBT = 0.5  # imagined calls after which nothing came
 _CALLS = 64
 _VISIT = np.dtype(
     [
         ("time", "f8"),
         ("calls", "i8"),  # since its last pause
+        ("sure", "i8"),  # guesses since then
         ("items", "i4", _CALLS),  # a ring of the latest
         ("bands", "i1", _CALLS),  # how many bands of each one's followers have been guessed
     ]
@@ -66,7 +70,7 @@ def _follow(
     for call in range(len(rows)):
         visit = visits[calls.slot[call]]
         if calls.start[call] != SAME_VISIT or calls.time[call] - visit.time > PAUSE_SECONDS:
-            visit.calls = 0
+            visit.calls = visit.sure = 0
         visit.items[visit.calls % _CALLS], visit.bands[visit.calls % _CALLS] = calls.item[call], 0
         visit.calls, visit.time = visit.calls + 1, calls.time[call]
         recent = visit.items[: min(visit.calls, _CALLS)]
@@ -78,6 +82,26 @@ def _follow(
             if last > first:
                 visit.bands[place] = last
                 _guess(followed, recent, place, first, last, forecast, rows[call])
+        items, chances = forecast.item[rows[call]], forecast.soon[rows[call]]
+        for place in range(len(items)):
+            visit.sure += chances[place] >= _SURE_CHANCE and forecast.basis[rows[call], place] == FOLLOWERS
+        if visit.sure >= _KNOWN_RUN:
+            _keep_sure(forecast, rows[call])
+
+
+@tight
+def _keep_sure(forecast: Forecast, row: int) -> None:
+    for place in range(forecast.item.shape[1]):
+        at = row, place
+        item, soon, chance, ahead = (
+            forecast.item[at],
+            forecast.soon[at],
+            forecast.next[at],
+            forecast.ahead[at],
+        )
+        forecast.item[at], forecast.soon[at], forecast.next[at], forecast.ahead[at] = -1, 0, 0, 0
+        if soon >= _SURE_CHANCE:
+            put_guess(forecast, row, as_int(item), chance, soon, ahead, as_int(forecast.basis[at]))
 
 
 @tight

@@ -16,7 +16,14 @@ from forefetch.mining.events import SAME_VISIT, Events
 LONGEST_WINDOW = 64
 _SLACK, _DELAY_SECONDS = 2, 0.2  # some fetches take longer than usual, and a warmer must read the log first
 _STREAMS = 1 << 15  # that are followed at once; one that loses its place starts again
-_STREAM = np.dtype([("key", "u8"), ("time", "f8"), ("length", "f8"), ("number", "i8")])
+_STREAM = np.dtype(
+    [
+        ("key", "u8"),
+        ("time", "f8"),
+        ("length", "f8"),
+        *((name, "i8") for name in ("number", "step", "stride")),
+    ]
+)
 
 
 class MovingWindows:
@@ -30,7 +37,7 @@ class MovingWindows:
     def advance(
         self, events: Events, keys: NDArray[np.uint64], numbers: NDArray[np.int64], first: int, longest: int
     ) -> NDArray[np.int64]:
-        """The window after each event, and how far its number has moved since the stream's last one.
+        """The window after each event, and the stream's stride: the step that its number last took twice.
 
         `keys` tell a visitor's streams apart. Each begins with a window of `first`.
         """
@@ -56,8 +63,12 @@ def _advance(
         stream = streams[as_int(key >> np.uint64(8)) & (_STREAMS - 1)]
         if stream.key != key or events.start[row] != SAME_VISIT:
             stream.key, stream.length, stream.number = key, first, numbers[row]
+            stream.step = stream.stride = 0
         else:
             wanted = horizon / max(events.time[row] - stream.time, 1e-6)
             stream.length = min(max(wanted, stream.length / 2, 1), 2 * stream.length, longest)
-        found[0, row], found[1, row] = math.ceil(stream.length), numbers[row] - stream.number
-        stream.time, stream.number = events.time[row], numbers[row]
+        step = numbers[row] - stream.number
+        if step == stream.step or not stream.stride:  # a seek, or one shorter segment, changes nothing
+            stream.stride = step
+        stream.time, stream.number, stream.step = events.time[row], numbers[row], step
+        found[0, row], found[1, row] = math.ceil(stream.length), stream.stride

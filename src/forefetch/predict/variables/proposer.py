@@ -152,7 +152,7 @@ class Proposer:
         return proposals
 
     def _windows_after(self, events: Events, cut: CutUrls) -> tuple[NDArray[Any], ...]:
-        """For each event: whether it has a window, how many steps that holds, and its series' last step."""
+        """For each event: whether it has a window, how many steps that holds, and its series' stride."""
         in_window = (events.access & HURRIED != 0) & bool(self._windows)
         lengths, strides = np.ones(len(in_window), np.int64), np.zeros(len(in_window), np.int64)
         if self._windows and (rows := in_window & (cut.urls["series"] != 0)).any():
@@ -201,7 +201,7 @@ class Proposer:
 
 
 def _with_stride(cases: list[_Case], stride: int) -> list[_Case]:
-    """The cases for a series that has just moved by `stride`. If that is a known step, it stands for all."""
+    """The cases for a series that moves by `stride`. If that is a known step, it stands for all."""
     if not (same := [case for case in cases if case.step == stride]):
         return cases
     steps = sum(case.count for case in cases if case.step * stride > 0)
