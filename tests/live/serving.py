@@ -49,9 +49,9 @@ def learned(pipeline):
     urls, counts = pipeline.urls, pipeline._counts
     traits = urls.traits[: len(urls)]
     facts, pages = urls.judge.facts(), pl.Series(traits["key"][traits["is_page"]]).implode()
-    proposer = getattr(pipeline._predictor, "_proposer", None)
+    cases = getattr(pipeline._predictor, "_learner", None)
     return forefetch.Model(
         facts=replace(facts, frame=facts.frame.with_columns(is_page=pl.col("key").is_in(pages))),
         sequences=SequenceCounts(objects=frame_of(counts.table, counts.traits)),
-        variables=proposer.counts(traits["is_page"]).pruned(10**9) if proposer else VariableCounts(),
+        variables=cases.counts(traits["is_page"]).pruned(10**9) if cases else VariableCounts(),
     )

@@ -38,7 +38,7 @@ def test_live_counts_equal_those_of_training():
 
 
 def test_a_visit_keeps_its_context_from_one_round_of_counting_to_the_next(monkeypatch):
-    monkeypatch.setattr("forefetch.predict.variables.proposer._MOST_EVENTS", 300)
+    monkeypatch.setattr("forefetch.predict.variables.learner._MOST_EVENTS", 300)
     live, rows = pipeline_of(), []
     for reader in range(200):  # each comes back after several rounds, and after more assets than are kept
         page = f"/article/{10**6 + reader}"

@@ -5,16 +5,20 @@ import uuid
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pytest
 
 import forefetch
 from forefetch.live.batch import RequestBatch
+from forefetch.live.learner import LiveLearner
+from forefetch.live.model_file import WatchedModel
 from forefetch.live.pipeline import LivePipeline, LiveSettings
 from forefetch.predict.moving_window import LONGEST_WINDOW
 from forefetch.predict.variables.proposer import MOST_STEPS
 from forefetch.traffic.safety.settings import SafetyRules
-from tests.traffic.building import CHROME, hit, table
+from tests.traffic.building import CHROME, START, hit, table
 from tests.traffic.test_programs import PIP
+from tests.training.models import assert_same_counts, counted, updated
 
 PLAYER, APP = "Lavf/59.27.100", "okhttp/4.12.0"
 LAYOUTS = {
@@ -139,6 +143,8 @@ def test_the_window_follows_the_client_s_pace_and_the_origin_s_time(pace, origin
         "/share/{}",
         "/exp=1790000000~hmac={}/videos",
         "/{}/1790000000/videos",
+        "/1790000000_{}/videos",
+        "/exp%3D17900~hmac%3D{}/videos",
         "/account/{}",
     ],
 )
@@ -189,8 +195,10 @@ def test_no_copied_id_is_stored_or_shown():
     assert not model.predict(f"/videos/{random_id(99)}/720p/seg-1.ts")["url"].str.contains("seg-2").any()
 
 
-def test_one_client_cannot_teach_us_to_walk_ids():
-    walk = [(0.01 * n, f"/v1/users/{n}") for n in range(300)]
+@pytest.mark.parametrize("route", ["/v1/users/{}", "/v/{}.m3u8", "/v/{}/index.m3u8", "/v/{}/seg-1.ts"])
+@pytest.mark.parametrize("first", [0, 7_000_000])
+def test_one_client_cannot_teach_us_to_walk_ids(route, first):
+    walk = [(0.01 * n, route.format(first + n)) for n in range(300)]
     model = forefetch.train(log_of([walk[:200]], APP))
     assert not any(offers(model, log_of([walk[200:230]], APP, first=50)))
 
@@ -199,7 +207,7 @@ def test_one_client_cannot_teach_us_to_walk_ids():
 @pytest.mark.parametrize("clients", [1, 250])
 def test_an_app_s_calls_on_a_new_id_follow_its_first(new_id, clients):
     def calls(n):
-        ends = ("", "/reviews", "/stock")
+        ends = ("", "/reviews", "/summary" if new_id is random_id else "/stock")
         return [(step, f"/api/v1/items/{new_id(n)}{end}") for step, end in enumerate(ends)]
 
     model = forefetch.train(log_of(map(calls, range(30)), APP, clients=clients))
@@ -216,12 +224,13 @@ def test_guesses_that_are_still_awaited_cost_a_case_no_trust():
     assert chances[:40].min() > 0.9 and chances[-1] < 0.5
 
 
+@pytest.mark.parametrize("new_id", [lambda n: 5000 + 37 * n, random_id])
 @pytest.mark.parametrize(
-    ("last", "fields"), [("like", {}), ("nudge", {"bytes": 2}), ("stock", {"cache_status": "BYPASS"})]
+    ("last", "fields"), [("like", {}), ("boop", {"bytes": 2}), ("reviews", {"cache_status": "BYPASS"})]
 )
-def test_a_call_that_may_act_is_not_made_up(last, fields):
+def test_a_call_that_may_act_is_not_made_up(new_id, last, fields):
     def calls(n):
-        return [(0, f"/api/v1/items/{5000 + 37 * n}"), (1, f"/api/v1/items/{5000 + 37 * n}/{last}")]
+        return [(0, f"/api/v1/items/{new_id(n)}"), (1, f"/api/v1/items/{new_id(n)}/{last}")]
 
     model = forefetch.train(log_of(map(calls, range(30)), APP, **fields))
     assert not any(offers(model, log_of([calls(99)], APP, first=5000)))
@@ -280,3 +289,43 @@ def test_a_simulated_cache_misses_little_but_each_viewing_s_start(videos):
     runs = forefetch.simulate(log, ["gdsf", "forefetch"], "1000GB", origin=origin).runs
     plain, ours = runs.select("misses", "origin_requests").rows()
     assert ours[0] <= 0.05 * plain[0] and ours[1] <= 1.1 * plain[1]
+
+
+def mixed(first=0):
+    """Viewings, installs, and the same calls by a browser and then by an app."""
+
+    def calls(n):
+        return [(0, f"/api/v1/items/{5000 + 37 * n}"), (1, f"/api/v1/items/{5000 + 37 * n}/reviews")]
+
+    parts = [
+        log_of([viewing(random_id(first + n), "dash") for n in range(12)], first=first),
+        log_of([install(name, n) for n in range(4) for name in ("alder", "birch")], PIP, first=first + 3),
+        log_of(map(calls, range(10)), CHROME, clients=1, first=first + 7),
+        log_of(map(calls, range(20, 22)), APP, first=first + 507),
+    ]
+    return pl.concat(parts).sort("time", maintain_order=True)
+
+
+@pytest.mark.parametrize("midnight", [204, 490])
+def test_programs_count_the_same_by_night_as_in_one_pass(midnight):
+    log, is_early = mixed(), pl.col("time").dt.epoch("s") < START + midnight
+    assert_same_counts(updated([log.filter(is_early), log.filter(~is_early)]), counted(log).model)
+
+
+@pytest.mark.parametrize("max_urls", [400, 50_000])
+def test_a_proxy_s_saves_keep_what_it_has_learned_and_no_copied_id(tmp_path, max_urls):
+    forefetch.train(log_of([[(0, "/"), (5, "/about")]] * 5, CHROME), keep_bots=True).save(
+        path := tmp_path / "model.ff"
+    )
+    for first in (2000, 4000):
+        file = WatchedModel(path)
+        learner = LiveLearner(file.load(), LiveSettings(max_urls=max_urls), file, saves=True)
+        learner.begin()
+        learner.observe(RequestBatch.of_table(mixed(first)))
+        assert learner.save()
+    model = forefetch.load(path)
+    visits = [(viewing(random_id(99), "dash"), PLAYER), (install("birch", 99), PIP)]
+    for visit, agent in visits[: 2 if max_urls > 400 else 1]:  # an install needs room for its URLs' counts
+        assert foretold(visit, offers(model, log_of([visit], agent, first=6000), 0.15)) == 1
+    texts = [*model.facts.frame["url"], *model.facts.tail["url"], *model.variables.frame["templates"]]
+    assert not any(random_id(first + n)[:8] in str(texts) for first in (2000, 4000) for n in range(12))

@@ -2,6 +2,7 @@
 
 import gzip
 import subprocess
+import tracemalloc
 
 import pytest
 
@@ -93,6 +94,18 @@ def test_an_mpd_of_ffmpeg_s_ends_where_its_files_do(tmp_path, layout):
 )
 def test_what_cannot_be_read_says_nothing(body, status, lines):
     assert complete(body, "seg-2.ts", response=Response.of(status, lines)) == [None]
+
+
+@pytest.mark.parametrize(
+    "start", ['<!DOCTYPE MPD [<!ATTLIST a x CDATA "{}">]><MPD xmlns:n="n">', '<MPD xmlns:n="{}">']
+)
+def test_a_small_mpd_takes_little_memory(start):
+    text = start.format("x" * 50_000) + "".join(f"<a/><n:b{n}/>" for n in range(1000)) + "</MPD>"
+    tracemalloc.start()
+    complete(text, "seg-2.ts")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10_000_000
 
 
 def test_old_playlists_are_forgotten(monkeypatch):

@@ -8,6 +8,7 @@ from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety import SafetyRules
 from forefetch.traffic.safety.judge import Judge
+from forefetch.traffic.safety.token_levels import CLEAN, HOLDS_RANDOM_ID, HOLDS_TOKEN, token_levels
 from tests.traffic.building import CHROME, clients, crowd, hit, readable, reader, table
 
 PIP = 'pip/24.0 {"implementation":{"name":"CPython","version":"3.11.7"},"installer":{"name":"pip"}}'
@@ -27,11 +28,18 @@ KINDS = {
         "Debian APT-HTTP/1.3 (2.6.1)",
         "Apache-Maven/3.8.7 (Java 17.0.15; Linux 6.1)",
         "containerd/v1.7.13",
+        "libdnf5 (Fedora Linux 41; container; Linux.x86_64)",
+        "curl/8.6.0 Nix/2.18.1",
+        "GolfLinks/3.1 CFNetwork/1404 Darwin/22.0.0",
     ],
     "bot": [
         "curl/8.5.0",
         "python-requests/2.31.0",
         "Go-http-client/1.1",
+        "Prometheus/2.45.0",
+        "gobuster/3.6",
+        "Bitmovin Stream Monitor/1.0",
+        "Docker Health Check",
         "UptimeMonitor/2 okhttp/4.12.0",
         "FeedReader/7 CFNetwork/1494.0.7 Darwin/23.4.0",
         "Mozilla/5.0 (compatible; bingbot/2.0)",
@@ -107,6 +115,9 @@ def browsing(hosts):
         ([f"www.site{n}.example" for n in range(12)], True),
         ([f"www.site{n}.co.uk" for n in range(12)], True),
         ([f"app{n}.corp.example" for n in range(12)], False),  # behind one sign-in
+        ([f"app{n}.abc.io" for n in range(12)], False),
+        ([f"app{n}.internal" for n in range(12)], False),
+        ([f"10.0.1.{n}:8080" for n in range(12)], False),
     ],
 )
 def test_the_names_of_a_forward_proxys_users_are_no_sign_ins(hosts, is_proxy):
@@ -115,3 +126,50 @@ def test_the_names_of_a_forward_proxys_users_are_no_sign_ins(hosts, is_proxy):
         pl.Series([f"http://{hosts[0]}/a"]), "cache"
     )
     assert (traffic.profile.forward_proxy, verdict[0] is None) == (is_proxy, is_proxy)
+
+
+def test_sites_that_ask_for_the_names_themselves_are_behind_no_forward_proxy():
+    hosts = [f"staging.client{n}.example" for n in range(12)]
+    challenges = [hit(-1, "/", None, "10.0.0.0", host=host, status=401) for host in hosts]
+    assert not prepare(table(*challenges, *browsing(hosts))).profile.forward_proxy
+
+
+def with_members(count, how):
+    """Strangers, and members who also read /roadmap, which an app calls too."""
+    if how == "named":
+        members = crowd(count, ("/", "/roadmap"), "10.9.0", user="ann")
+    else:
+        members = crowd(count, ("/", "/roadmap"), "10.9.0")
+        members += [
+            hit(n * 100 + 5, "/login", "/", f"10.9.0.{n + 1}", method="POST", status=302)
+            for n in range(count)
+        ]
+    rows = [*crowd(), *members, *calls(["/roadmap"], "okhttp/4.12.0")]
+    return Judge(UrlFacts.count(prepare(table(*sorted(rows, key=lambda row: row["time"])))))
+
+
+@pytest.mark.parametrize("how", ["named", "signed in"])
+def test_an_app_does_not_make_a_members_page_public(how):
+    judge, page = with_members(8, how), pl.Series(["/roadmap"])
+    assert all(judge.reasons(page, purpose)[0] for purpose in ("publish", "link")) and judge.hidden(page)[0]
+
+
+def test_one_member_s_visit_takes_nothing_from_programs():
+    assert with_members(1, "named").reasons(pl.Series(["/roadmap"]), "cache")[0] is None
+
+
+@pytest.mark.parametrize(
+    ("url", "level"),
+    [
+        ("/pool/main/libx11-6_1.8.4-2+deb12u2_amd64.deb", CLEAN),
+        ("/linux-64/tzdata-2024a-h0c530f3_0.conda", CLEAN),
+        ("/destroy/-/destroy-1.2.0.tgz", CLEAN),
+        ("/d/x7Kq2Zp9Lw4Rt6BnQq81.whl", HOLDS_RANDOM_ID),
+        ("/share/x7Kq2Zp9Lw4Rt6BnQq81.deb", HOLDS_TOKEN),
+        ("/get?from=/a&t=x7Kq2Zp9Lw4Rt6BnQq81&f=a-1.0.deb", HOLDS_TOKEN),
+        ("/a?b=/c/-/d-1.0.0&action=delete&e=.tgz", HOLDS_TOKEN),
+        ("/admin/-/backup-1.tgz", HOLDS_TOKEN),
+    ],
+)
+def test_only_a_package_s_own_name_passes_for_harmless(url, level):
+    assert token_levels(pl.Series([url]))[0] == level

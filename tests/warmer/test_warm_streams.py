@@ -47,13 +47,14 @@ def test_segments_are_warmed_as_far_as_the_playlist_goes(origin, cache, followin
     assert [fetch(f"{cache.url}/v/7/seg-{number}.ts", PLAYER).body for number in (5, 6)] == [WHOLE] * 2
 
 
-@pytest.mark.parametrize("why", ["signed", "denied", "slow"])
+@pytest.mark.parametrize("why", ["token", "signed", "denied", "slow"])
 def test_no_new_segment_is_warmed_while_its_playlist_is_unread(origin, cache, following, why):
     gate, stream = threading.Event(), Stream(2, live=True)
     origin.script = lambda call: (call.target not in playlists_read(origin) or gate.wait(20)) and stream(call)
     playlist, *segments = viewing(7, 2)
+    query = {"token": "?token=9f86d081884c7d65", "signed": "?md5=x7Kq2Zp9Lw4Rt6Bn&e=1790000000"}.get(why, "")
     with following(viewers(), cache.url, cache.log, safety=SafetyRules(deny=["m3u8"] * (why == "denied"))):
-        for target in (playlist + "?token=9f86d081884c7d65" * (why == "signed"), *segments):
+        for target in (playlist + query, *segments):
             fetch(cache.url + target, PLAYER)
         time.sleep(0.7)
         gate.set()

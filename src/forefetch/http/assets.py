@@ -21,3 +21,9 @@ def is_static_asset(target: bytes, response: Response) -> bool:
     """Both the name and the type must say so: /me/avatar may be an image, and /account/x.css a page."""
     content_type = response.fields.get(b"content-type", b"")
     return response.status == 200 and bool(_TYPE.match(content_type) and _TARGET.match(target))
+
+
+# The parts of HLS and DASH streams. A media file may be a segment, or a whole film.
+PLAYLIST_EXTENSIONS = "m3u8|mpd"
+SEGMENT_EXTENSIONS = "m4s|ts|cmf[avt]|dash|aac|vtt"
+MEDIA_EXTENSIONS = "mp[34]|m4[av]|webm"

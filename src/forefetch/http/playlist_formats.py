@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 from urllib.parse import urljoin
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers.expat import ExpatError, ParserCreate
 
 Run = tuple[str, str]  # what the URLs of a run of segments have before and after their number
 
-_LONGEST_URL = 2048
+_LONGEST_URL, _LONGEST_DURATION = 2048, 100
 _LAST_SEGMENTS, _LAST_REPRESENTATIONS, _LAST_NUMBERS = 32, 64, 8  # no more of each are read
 _NUMBER = re.compile(r"(?<![0-9])[0-9]{1,19}(?![0-9])")
 _COUNTER = re.compile(r"\$(Number|Time)(?:%0\d+d)?\$")
@@ -35,7 +36,7 @@ def listing_of(url: str, text: str) -> Listing | None:
     """None if it is malformed, or lists only other playlists."""
     try:
         return _hls(url, text) if text.startswith("#EXTM3U") else _dash(url, text)
-    except (ParseError, ValueError, LookupError, ArithmeticError):
+    except (ExpatError, ValueError, LookupError, ArithmeticError):
         return None
 
 
@@ -60,9 +61,7 @@ def _ends_of(segments: list[str]) -> dict[Run, float]:
 
 def _dash(url: str, text: str) -> Listing | None:
     """A dynamic MPD may list segments before they are complete, so it vouches for none."""
-    if "<!ENTITY" in text:  # entities can blow a small file up
-        return None
-    mpd = fromstring(re.sub(r"\sxmlns=", " namespace=", text))
+    mpd = _xml(text)
     listing, timeline_end = Listing(mpd.get("type") == "dynamic", {}, []), cache(_timeline_end)
     representations = [
         (mpd, period, group, one)
@@ -96,6 +95,17 @@ def _dash(url: str, text: str) -> Listing | None:
     return listing if representations else None
 
 
+def _xml(text: str) -> Element:
+    """Refuses a DTD and leaves namespaces unresolved, since either can turn a small file into gigabytes."""
+    if "<!DOCTYPE" in text:
+        raise ValueError("it has a DTD")
+    parser, tree = ParserCreate(), TreeBuilder()
+    parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
+    parser.CharacterDataHandler = tree.data
+    parser.Parse(text, True)
+    return tree.close()
+
+
 def _filled(template: str, representation: Element) -> str:
     for name, attribute in (("$RepresentationID$", "id"), ("$Bandwidth$", "bandwidth")):
         template = template[:_LONGEST_URL].replace(name, representation.get(attribute, "")[:_LONGEST_URL], 9)
@@ -114,7 +124,7 @@ def _timeline_end(timeline: Element) -> tuple[float, float]:
 
 
 def _seconds(duration: str) -> float:
-    if not (found := _DURATION.fullmatch(duration)):
+    if len(duration) > _LONGEST_DURATION or not (found := _DURATION.fullmatch(duration)):
         return math.inf
     return sum(
         float(amount) * unit for amount, unit in zip(found.groups(0), (86400, 3600, 60, 1), strict=True)

@@ -9,18 +9,19 @@ import zlib
 from collections import OrderedDict
 from collections.abc import Hashable
 
+from forefetch.http.assets import MEDIA_EXTENSIONS, PLAYLIST_EXTENSIONS, SEGMENT_EXTENSIONS
 from forefetch.http.fields import timestamp
 from forefetch.http.messages import Response
 from forefetch.http.playlist_formats import listing_of, places_in_runs
 
 LONGEST_PLAYLIST = 1_000_000  # in bytes, before and after decompression
 LIVE_SECONDS = 60  # for which a live playlist is believed; a stream that restarts may use its names again
-PLAYLIST_TARGET = re.compile(rb"[^?]*\.(?:m3u8?|mpd)(?:\?|$)", re.IGNORECASE)
+PLAYLIST_TARGET = re.compile(rf"[^?]*\.(?:{PLAYLIST_EXTENSIONS}|m3u)(?:\?|$)".encode(), re.IGNORECASE)
 
 _WRITING_SECONDS = 30
 _MOST_FACTS = 50_000
 _PLAYLIST_TYPE = re.compile(rb"mpegurl|dash\+xml", re.IGNORECASE)
-_SEGMENT = re.compile(r"[^?]*\.(?:ts|m4[sav]|mp[34]|cmf[avt]|dash|aac|webm|vtt)(?:\?|$)", re.IGNORECASE)
+_SEGMENT = re.compile(rf"[^?]*\.(?:{SEGMENT_EXTENSIONS}|{MEDIA_EXTENSIONS})(?:\?|$)", re.IGNORECASE)
 _GENERATED_TYPE = re.compile(rb"^text/|json|xml", re.IGNORECASE)
 
 

@@ -64,7 +64,7 @@ class UrlFacts:
     - how many of the successes were `named`, `signed_in` or `linked` (see `access`), how many were `timed`,
       and the `seconds` that those took; the largest `size`;
     - `first_seen` and `last_seen`, which are successes, and `last_gone`, the last sign that it has gone;
-      `last_failed`; and `last_stranger`, the last success of someone who was not signed in;
+      `last_failed`; and `last_stranger`, the last success of a browser that was not signed in;
     - with bots included: `refusals` (401, 403 and temporary redirects), `last_refused`, `last_missing`, and
       `last_public`, the last sign that a search engine could see it;
     - capped sets of `addresses` and `visitors`, as bits that identify nobody; `new_addresses` and

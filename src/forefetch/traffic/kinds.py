@@ -3,6 +3,7 @@
 import polars as pl
 
 from forefetch.http.assets import EMBEDDED_EXTENSIONS as EMBEDDED_EXTENSIONS
+from forefetch.http.assets import MEDIA_EXTENSIONS, PLAYLIST_EXTENSIONS, SEGMENT_EXTENSIONS
 from forefetch.traffic.urls import path_of
 
 _DOWNLOAD_EXTENSIONS = (
@@ -12,8 +13,8 @@ _DOWNLOAD_EXTENSIONS = (
     "|sql|bak|log|conf|ini|ya?ml|patch|diff|sh|asc|sig|pem|crt"
 )
 _STREAM_PART = (
-    r"(?i-u:\.(?:m3u8|mpd|m4s|ts|cmf[avt]|dash|aac|vtt)"
-    r"|(?:init|seg|chunk|frag)[a-z0-9_-]*\.(?:mp4|m4[av]|webm))$"
+    rf"(?i-u:\.(?:{PLAYLIST_EXTENSIONS}|{SEGMENT_EXTENSIONS})"
+    rf"|(?:init|seg|chunk|frag)[a-z0-9_-]*\.(?:{MEDIA_EXTENSIONS}))$"
 )
 FILE_EXTENSIONS = f"{EMBEDDED_EXTENSIONS}|{_DOWNLOAD_EXTENSIONS}"
 _END = r"(?:[/?;]|$)"

@@ -15,6 +15,8 @@ from forefetch.traffic.urls import host_of, identities, is_search_engine, target
 # Below this share, a second name is no site: a scanner's Host header, a mirror or a staging copy.
 SITE_SHARE = 0.02
 _PROXIED_DOMAINS, _DOMAINS_PER_USER = 10, 5
+_DOMAIN = r"([^.]+\.(?:(?:com?|org?|net?|ac|edu|gov?)\.[a-z]{2}|[^.:]+))(?::[0-9]+)?$"
+_PRIVATE_NETWORK = r".*\.(?:internal|intra(?:net)?|local(?:domain|host)?|lan|corp|home|[0-9]+)(?::[0-9]+)?$"
 NO_NAME = r"^(?:[0-9.]+|\[.*\]|[^.]*)(?::[0-9]+)?$"
 
 
@@ -52,15 +54,20 @@ def with_sites(profile: SiteProfile, log: EncodedRequests) -> SiteProfile:
 
 
 def _is_forward_proxy(log: EncodedRequests, rows: NDArray[np.int64]) -> bool:
-    """Whether nearly every request has a user's name, and the usual user goes to many unrelated domains."""
-    domains = encode(
-        log.host.each(VALUE.str.extract(r"([^.]+\.(?:[a-z]{2,3}\.[a-z]{2}|[^.:]+))(?::[0-9]+)?$"))
-    )
-    named = rows[log.user.where(VALUE != "")[rows]]
-    if len(named) < 0.9 * len(rows) or len(domains.values) < _PROXIED_DOMAINS:
+    """Whether nearly every request has a user's name, and the usual user goes to many unrelated domains.
+
+    A domain that answers 401 to a request without a name asks for the names itself, so it does not count.
+    """
+    is_named = log.user.where(VALUE != "")
+    if len(named := rows[is_named[rows]]) < 0.9 * len(rows):
+        return False
+    domains = encode(log.host.each(VALUE.str.replace(_PRIVATE_NETWORK, "").str.extract(_DOMAIN)))
+    domain = domains.ids[log.host.ids]
+    named = named[~np.isin(domain[named], domain[~is_named & (log.measures["status"] == 401).to_numpy()])]
+    if len(np.unique(domain[named])) < _PROXIED_DOMAINS:
         return False
     user = log.user.ids[named]
-    per_user = np.bincount(user[pair(user, domains.ids[log.host.ids[named]])[1]])
+    per_user = np.bincount(user[pair(user, domain[named])[1]])
     return bool(np.median(per_user[user]) >= _DOMAINS_PER_USER)
 
 

@@ -106,7 +106,7 @@ def _lapsed(frame: pl.DataFrame, since: float) -> pl.DataFrame:
         & (public > 0)
         & (public > pl.max_horizontal("last_refused", "last_missing") - DAY)
     )
-    members_only = lapsed("last_stranger") & (signed_in > 0)
+    members_only = lapsed("last_stranger") & (pl.col("last_stranger") > 0) & (signed_in > 0)
     return frame.with_columns(
         pl.col("refusals", "last_refused", "last_missing") * ~overruled,
         public * ~lapsed("last_public"),

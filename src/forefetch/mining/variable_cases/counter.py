@@ -176,6 +176,8 @@ def _count(
                     break
                 source = cut.urls[earlier.item]
                 is_near = back < near or (back < start_up and source.is_playlist)
+                # A number in the folder, or in a playlist's name, is a video's id and counts no segments.
+                in_stream = is_segment and source.folder == url.folder and not url.is_playlist
                 for reading in range(1 + kind):
                     is_step = reading <= own and source.problem[reading] == url.problem[reading]
                     # A step counts only from the latest such URL, so that none leads two ahead.
@@ -190,9 +192,7 @@ def _count(
                     pair = table.pairs[key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _PAIR_BITS)]
                     if pair.key != key:
                         pair.key = key
-                        pair.row, pair.values = _case_of(
-                            table, cut, source, url, reading, is_step, is_segment
-                        )
+                        pair.row, pair.values = _case_of(table, cut, source, url, reading, is_step, in_stream)
                     if not pair.row:
                         continue
                     case = table.rows[pair.row]
@@ -202,11 +202,12 @@ def _count(
                     case.between += weight * (number - earlier.number - 1)
                     case.pages_between += weight * back
                     case.timely += weight * (time - earlier.time >= _TIMELY_SECONDS)
-                    case.values |= _ONE << (pair.values >> _TO_BIT)
+                    value = _ONE << (pair.values >> _TO_BIT)
+                    case.values |= value
                     case.visitors |= _ONE << (visitors[event] >> _TO_BIT)
                     # Programs at one address look like one visitor. But one must not teach us to walk ids.
-                    if access & PROGRAM and (is_segment or not is_step):
-                        case.visitors |= case.values
+                    if access & PROGRAM and (in_stream or not is_step):
+                        case.visitors |= value
                     case.shared_ids |= url.id_bit * np.uint64(not access & PERSONAL)
                     case.is_page |= url.is_page
         for reading in range(1 + own):

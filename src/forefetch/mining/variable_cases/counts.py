@@ -7,15 +7,13 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from forefetch.mining.count_table import floor_for
 from forefetch.mining.stream import events_of, mined_requests, weights_of
 from forefetch.mining.variable_cases.counter import SCHEMA, SKETCHES, SUMS, count_cases
 from forefetch.mining.variable_cases.cutting import cut_urls
 from forefetch.traffic.dataset import Traffic
-from forefetch.traffic.safety import url_rules
-from forefetch.traffic.safety.settings import Reason, SafetyRules
+from forefetch.traffic.safety.token_levels import CLEAN, HOLDS_TOKEN, token_levels
 
 PLACEHOLDER = re.compile(r"\{([inx][1-9])([+-][0-9]{1,10})?\}")
 # A case is general once this many visitors have followed it, with this many different values. Until then it
@@ -23,10 +21,7 @@ PLACEHOLDER = re.compile(r"\{([inx][1-9])([+-][0-9]{1,10})?\}")
 LEAST_VARIETY = 3
 _IS_GENERAL = pl.min_horizontal(pl.col("values", "visitors").bitwise_count_ones()) >= LEAST_VARIETY
 
-CLEAN, HOLDS_RANDOM_ID, HOLDS_TOKEN = range(1, 4)
 _RANDOM_EXAMPLE = "x7Kq2Zp9Lw4Rt6Bn"
-# How CDNs sign a path: with named values, or with a time beside the signature. Or the query is random.
-_SIGNED = r"^[^?]*(?:=|[/,][0-9]{10,13}/|/[0-9a-f]{32}/[0-9a-fA-F]{8}/)|\?.*[A-Za-z0-9_-]{12}"
 
 
 @dataclass(frozen=True)
@@ -91,19 +86,6 @@ class VariableCounts:
         cases = self.pruned(self.frame.height).general()
         parts = pl.Series(map(_readable, cases["templates"]), dtype=pl.String).str.splitn("\t", 2).struct
         return cases.select("key", "count", "total", problem=parts[0], solution=parts[1])
-
-
-def token_levels(urls: pl.Series) -> NDArray[np.int8]:
-    """For each URL, CLEAN, HOLDS_RANDOM_ID or HOLDS_TOKEN, whatever the user allows.
-
-    One that is signed, is private or acts counts as holding a token.
-    """
-    if urls.is_empty():
-        return np.zeros(0, np.int8)
-    text = url_rules.url_verdicts(urls, None, "cache", SafetyRules(hosts="*"))
-    firm = np.isin(text.firm, (Reason.SECRET, Reason.TOKEN_LIKE, Reason.PRIVATE, Reason.ACTION))
-    firm |= text.random & urls.str.contains(_SIGNED).to_numpy()
-    return np.select([firm, text.random], [HOLDS_TOKEN, HOLDS_RANDOM_ID], CLEAN).astype(np.int8)
 
 
 def _readable(templates: str) -> str:

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.compiled import Record, as_int, tight, tight_kernel
+from forefetch.http.assets import PLAYLIST_EXTENSIONS
 from forefetch.mining.variable_cases.templates import (
     ID,
     IN_RUN,
@@ -41,6 +42,7 @@ _URL = np.dtype(
         ("series", "u8"),  # its key, or 0
         ("number", "i8"),
         ("id_bit", "u8"),  # one of 64 bits for its id, which is its longest variable
+        ("folder", "u8"),  # a key of its path without the last segment
         ("is_playlist", "?"),
         ("is_page", "?"),  # an asset has only the first reading
     ],
@@ -77,7 +79,7 @@ def cut_urls(urls: pl.Series, is_page: NDArray[np.bool_]) -> CutUrls:
     lengths = urls.str.len_bytes().to_numpy().astype(np.int64)
     cut.urls["end"], cut.urls["is_page"] = np.cumsum(lengths + 1) - 1, is_page
     cut.urls["start"] = cut.urls["end"] - lengths
-    cut.urls["is_playlist"] = urls.str.contains_any([".m3u8", ".mpd"]).to_numpy()
+    cut.urls["is_playlist"] = urls.str.contains(rf"(?i-u:\.(?:{PLAYLIST_EXTENSIONS}))").to_numpy()
     _find_variables(cut, np.empty(TEMPLATE_ROOM, np.uint8))
     return cut
 
@@ -214,6 +216,7 @@ def _find_variables(cut: CutUrls, scratch: Text) -> None:
     text, variables, used, seed = cut.text, cut.variables, 0, np.uint64(0)
     for url in cut.urls:
         _find_parts(text, url)
+        url.folder = digest(text, url.start, _last(text, _SLASH, url.start, url.query), seed)
         url.first[0], at, name_bit, has_word, has_token = used, url.path, np.uint64(0), False, False
         while at < url.end:
             run = variables[used]

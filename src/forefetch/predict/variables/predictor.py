@@ -19,6 +19,7 @@ from forefetch.predict.blend.predictor import Blend
 from forefetch.predict.followers import Followers
 from forefetch.predict.moving_window import LONGEST_WINDOW, MovingWindows
 from forefetch.predict.variables.catalog import UrlCatalog
+from forefetch.predict.variables.learner import CaseLearner
 from forefetch.predict.variables.proposer import GUESS, Proposer
 from forefetch.traffic.access import HURRIED
 
@@ -81,6 +82,7 @@ class WithVariables:
     ) -> None:
         self._exact, self._catalog, self._fetched, self.windows = exact, catalog, fetched, MovingWindows()
         self._proposer = Proposer(counts, catalog, self.windows if fetched else None)
+        self._learner = CaseLearner(counts, catalog)
         self._followers = Followers(exact.ngrams, self.windows)
         self._least = _LEAST_TO_FETCH if fetched else _LEAST_CHANCE
         self._state = _OpenGuesses(
@@ -117,7 +119,8 @@ class WithVariables:
 
     def learn(self, events: Events, visitors: NDArray[np.uint64], weights: NDArray[np.float64]) -> None:
         """Count cases in events that have been observed, given a hash of each one's visitor."""
-        self._proposer.learn(events, visitors, weights, self._exact.ngrams.traits["is_page"])
+        if counts := self._learner.learn(events, visitors, weights, self._exact.ngrams.traits["is_page"]):
+            self._proposer.use(counts)
 
     def has_cases(self) -> bool:
         return self._proposer.has_had_cases

@@ -9,22 +9,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.mining.events import SAME_VISIT, Events
-from forefetch.mining.variable_cases.counter import REMEMBERED, count_cases
+from forefetch.mining.events import Events
 from forefetch.mining.variable_cases.counts import (
-    CLEAN,
-    HOLDS_TOKEN,
     LEAST_VARIETY,
     PLACEHOLDER,
     VariableCounts,
-    token_levels,
 )
 from forefetch.mining.variable_cases.cutting import CutUrls, cut_urls
 from forefetch.mining.variable_cases.templates import LONGEST_URL, SEGMENT_DIGITS, STEP_DIGITS
 from forefetch.predict.moving_window import MovingWindows
 from forefetch.predict.variables.catalog import UrlCatalog
 from forefetch.traffic.access import CALL, HURRIED, PERSONAL, STREAMED
-from forefetch.traffic.visits import IDLE_SECONDS
+from forefetch.traffic.safety.token_levels import CLEAN, HOLDS_TOKEN, token_levels
 
 GUESS = np.dtype(
     [
@@ -51,10 +47,6 @@ _LEAST_IN_WINDOW = 0.3
 _DOUBT = 1.0  # imagined occurrences of a problem after which nothing came
 _SPECIFIC_ENOUGH = 20  # occurrences of a problem from which the more general reading is not asked
 _CASES_PER_PROBLEM = 32
-_GROWTH = 1.125  # the cases in use are renewed whenever the events seen have grown by this factor
-_MOST_EVENTS = 20_000  # that wait to be added to the counts for good
-_MOST_CONTEXT = 200_000  # events that are counted, and kept for what may still follow them
-_MOST_ROWS = 50_000  # of what is learned, unless the first counts have more
 
 
 class _Case(NamedTuple):
@@ -68,7 +60,7 @@ class _Case(NamedTuple):
 
 
 class Proposer:
-    """Applies the general cases among `counts` to the URLs of a catalog, and may go on learning.
+    """Applies the general cases among `counts` to the URLs of a catalog.
 
     With `windows`, the guesses are for a cache. For programs and players they then run several steps
     ahead. They may also copy a random id from a stranger's request whose answer could be shared, by a case
@@ -79,14 +71,12 @@ class Proposer:
         self, counts: VariableCounts, catalog: UrlCatalog, windows: MovingWindows | None = None
     ) -> None:
         self._windows = windows
-        self._counts, self._catalog, self._most_rows = counts, catalog, max(counts.frame.height, _MOST_ROWS)
-        self._new: list[NDArray[Any]] = []  # the columns of the events that `_counts` lacks
-        self._context = pl.DataFrame()  # the latest counted events of each open visit
-        self._seen, self._counted = 0, -1  # so the first call counts, and compiles, even with no events
+        self._catalog = catalog
         self.has_had_cases = False
-        self._use(counts)
+        self.use(counts)
 
-    def _use(self, counts: VariableCounts) -> None:
+    def use(self, counts: VariableCounts) -> None:
+        """Make guesses by these counts from now on."""
         cases = counts.general().sort("count", descending=True, maintain_order=True)
         cases = cases.filter(pl.int_range(pl.len()).over("problem") < _CASES_PER_PROBLEM).with_columns(
             place=pl.int_range(pl.len()),
@@ -160,45 +150,6 @@ class Proposer:
             lengths[rows], strides[rows] = self._windows.advance(*series, 1, MOST_STEPS)
         return in_window, lengths, strides
 
-    def learn(
-        self,
-        events: Events,
-        visitors: NDArray[np.uint64],
-        weights: NDArray[np.float64],
-        is_page: NDArray[np.bool_],
-    ) -> None:
-        """Take further events, as `count_cases` does; `is_page` is by item.
-
-        Counting is done in rounds, so these events affect guesses only from the next round on.
-        """
-        columns: list[Any] = [*events, visitors, weights]
-        if not self._new:
-            self._new = [column[:0] for column in columns]
-            self._context = self._uncounted()
-        self._new = [np.concatenate(parts) for parts in zip(self._new, columns, strict=True)]
-        self._seen, is_full = self._seen + len(weights), len(self._new[0]) >= _MOST_EVENTS
-        if self._seen <= self._counted * _GROWTH and not is_full:
-            return
-        self._use(counts := self.counts(is_page))
-        self._counted = self._seen
-        if is_full:
-            self._context = _context_of(pl.concat([self._context, self._uncounted()]), is_page)
-            self._counts, self._new = counts.pruned(self._most_rows), [column[:0] for column in self._new]
-
-    def counts(self, is_page: NDArray[np.bool_]) -> VariableCounts:
-        """The first counts, with those of all the events that `learn` has taken."""
-        new = self._uncounted()
-        rows = pl.concat([self._context.join(new, on="slot", how="semi", maintain_order="left"), new])
-        *columns, visitors, weights = (column.to_numpy(writable=True) for column in rows)
-        events = Events._make(columns)
-        items, numbers = np.unique(events.item, return_inverse=True)
-        cut = cut_urls(self._catalog.urls_of(items), is_page[items])
-        learned = count_cases(cut, events._replace(item=numbers.astype(np.int32)), visitors, weights)
-        return VariableCounts.merge([self._counts, VariableCounts(learned)])
-
-    def _uncounted(self) -> pl.DataFrame:
-        return pl.DataFrame(self._new, [*Events._fields, "visitor", "weight"], orient="col")
-
 
 def _with_stride(cases: list[_Case], stride: int) -> list[_Case]:
     """The cases for a series that moves by `stride`. If that is a known step, it stands for all."""
@@ -207,16 +158,6 @@ def _with_stride(cases: list[_Case], stride: int) -> list[_Case]:
     steps = sum(case.count for case in cases if case.step * stride > 0)
     others = (case for case in cases if case.step * stride <= 0)
     return sorted([same[0]._replace(count=min(steps, same[0].total)), *others], key=lambda case: -case.count)
-
-
-def _context_of(events: pl.DataFrame, is_page: NDArray[np.bool_]) -> pl.DataFrame:
-    """The events that a later one may still be compared with, at weight 0: each open visit's latest."""
-    starts, time = (pl.col("start") != SAME_VISIT).cum_sum(), pl.col("time")
-    is_open = ((starts == starts.max()).over("slot")) & (time.max().over("slot") >= time.max() - IDLE_SECONDS)
-    pages = is_page[events["item"].to_numpy()]
-    later = pl.int_range(pl.len()).reverse().over("slot", pl.Series("page", pages))
-    is_near = later < REMEMBERED
-    return events.filter(is_open, is_near).tail(_MOST_CONTEXT).with_columns(weight=0.0)
 
 
 @lru_cache(1 << 12)

@@ -16,10 +16,14 @@ if TYPE_CHECKING:  # the proxy's serving process needs `OWN_AGENT`, and does wit
 
 OWN_AGENT = "forefetch/"
 
+# These show a bot even beside the name of a player or a package manager.
+_SURE_SIGNS = r"(?i-u:bot\b|bot[_/]|crawl|spider|scrap(?:er|ing)|scanner|monitor|uptime|health[- ]?check)"
 # What the maintained lists lack: general signs, and programs and servers that fetch on their own.
 _SIGNS = (
-    r"(?i-u:bot\b|bot[_/]|crawl|spider|scrap(?:er|ing)|fetcher|archiver|scanner|checker|monitor|uptime|validator"
-    r"|https?://|\bwww\.|feed|\brss|health-?check|kube-probe|preview)"
+    r"(?i-u:fetcher|archiver|checker|validator|https?://|\bwww\.|feed|\brss|kube-probe|preview)"
+    r"|^(?i-u:Prometheus|vmagent|Grafana|Telegraf|GoogleHC|Gatus|Monit|Munin|Icinga|Elastic-Heartbeat"
+    r"|NewRelicPinger|cert-manager|Nuclei|gobuster|feroxbuster|Wfuzz|dirsearch|l9tcpid|wrk|Siege|JMeter|Gatling"
+    r"|Locust|Artillery|vegeta|Pleroma|NetNewsWire|Reeder)/|^Envoy/HC"
     r"|^(?:Python|python|Perl|WordPress|Photon|Jetpack|Drupal|node|lwp|ApacheBench|Microsoft Office"
     r"|Microsoft-WebDAV|k6/|hey/)"
     r"|^Mozilla/\d\.0(?: \(compatible;?\))?$|internal dummy connection"
@@ -28,17 +32,19 @@ _SIGNS = (
 _INNOCENT = r"; Android [^()]*|Instagram [0-9.]+ Android \(.*|Sogou(?:MobileBrowser|MSE|Search)|\bViber/"
 _PLAYERS = (
     r"^(?:AppleCoreMedia|Lavf|(?:Lib)?VLC|mpv|libmpv|MPlayer|Kodi|GStreamer|stagefright|NSPlayer|Roku|QuickTime"
-    r"|Windows-Media-Player|NexPlayer|Sonos)|ExoPlayer|AndroidXMedia3|Bitmovin|THEOplayer"
+    r"|Windows-Media-Player|NexPlayer|Sonos|AppleTV)|ExoPlayer|AndroidXMedia3|Bitmovin|THEOplayer"
 )
 _PACKAGE_MANAGERS = (
     r"^(?i:pip|uv|poetry|pdm|pipenv|conda|(?:micro|lib)?mamba|pixi|npm|pnpm|yarn|cargo|composer|bundler"
-    r"|Ruby, RubyGems|Apache-Maven|Gradle|Coursier|Apache Ivy|NuGet[a-z. ]*|Homebrew|Linuxbrew|pacman|libdnf"
-    r"|urlgrabber|ZYpp|apk-tools|(?:Debian|Ubuntu) APT-[a-z]+|Dart pub|Hex|CocoaPods|Conan|Helm|docker"
-    r"|containerd|buildkit|containers|cri-o|Terraform)(?:[/ ]|$)"
+    r"|Ruby, RubyGems|Apache-Maven|Gradle|Coursier|Apache Ivy|NuGet[a-z. ]*|Homebrew|Linuxbrew|pacman"
+    r"|libdnf5?|urlgrabber|ZYpp|apk-tools|(?:Debian|Ubuntu) APT-[a-z]+|Dart pub|Hex|CocoaPods|Conan|Helm"
+    r"|docker|containerd|buildkit|containers|cri-o|Terraform|Bazel|Artifactory)(?:[/ ]|$)|^curl/[^ ]+ Nix/"
 )
 # Apps on phones are built on these, and often send no other name.
-_APP_LIBRARIES = r"(?:grpc-java-)?okhttp/|Dalvik/|CFNetwork/|Alamofire/|Cronet/|Dart/"
-_BROWSERS = r"(?i-u:mozilla|opera|safari|webkit|lynx|links|w3m|icab|dillo|browser|midp|konqueror|blackberry)"
+_APP_LIBRARIES = r"(?:grpc-java-)?okhttp/|Dalvik/|CFNetwork/|Alamofire/|Cronet/|Dart/|^[Kk]tor[ -]client"
+_BROWSERS = (
+    r"(?i-u:mozilla|\bopera|safari|webkit|lynx|\be?links|w3m|icab|dillo|browser|midp|konqueror|blackberry)"
+)
 _PRODUCT = r"^[\w.%+ -]+/v?[0-9]"
 
 
@@ -47,7 +53,8 @@ def is_bot(agent: "pl.Expr") -> "pl.Expr":
     names, patterns = _listed()
     text = agent.str.replace_all(f"{_INNOCENT}|{_APP_LIBRARIES}", "")
     listed = text.str.contains_any(names) | text.str.contains(patterns) | text.str.contains(_libraries())
-    return ((listed | text.str.contains(_SIGNS)) & ~is_player_or_installer(agent)).fill_null(False)
+    likely = (listed | text.str.contains(_SIGNS)) & ~is_player_or_installer(agent)
+    return (likely | text.str.contains(_SURE_SIGNS)).fill_null(False)
 
 
 def is_player_or_installer(agent: "pl.Expr") -> "pl.Expr":

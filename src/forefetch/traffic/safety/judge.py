@@ -30,7 +30,7 @@ from forefetch.traffic.safety.response_rules import (
     privacy_verdicts,
     response_verdicts,
 )
-from forefetch.traffic.safety.route_rules import UNPROVEN, RouteTable
+from forefetch.traffic.safety.route_rules import UNPROVEN, RouteTable, may_be_verb
 from forefetch.traffic.safety.settings import REASON_TEXTS, Purpose, Reason, SafetyRules, is_public
 from forefetch.traffic.safety.url_rules import (
     UrlVerdicts,
@@ -168,6 +168,7 @@ class Judge:
         """As `inherited`, for URLs whose random ids a cache has copied from a stranger's own request.
 
         That they may be unlisted does not count, and they need no route. All other evidence counts.
+        Without a route, nothing shows that an unknown word at their end is no action.
         """
         verdicts = self._of_routes(purpose)[0]
         routes = self.table.match(segments_of(urls), verdicts)
@@ -175,7 +176,10 @@ class Judge:
         of_route *= ~np.isin(of_route, (*UNPROVEN, Reason.ONE_VISITOR, Reason.UNLISTED, Reason.UNDER_PRIVATE))
         own = self._against(records, np.zeros(len(urls), np.int8)) * (sum(records[n] for n in COUNTS) > 0)
         context = self._unexplained(urls, text.suspect), self._privacy_if_listed.verdicts(urls)
-        return first_reason(text.firm, *context, own, of_route), np.full(len(urls), self._usual_random_size)
+        words = urls.str.extract(r"^[^?]*/([^/?]+)").fill_null("")
+        acts = np.fromiter(map(may_be_verb, words), np.bool_) & (pick(verdicts, routes, 1) != 0)
+        found = first_reason(text.firm, *context, own, of_route, acts * Reason.ACTION)
+        return found, np.full(len(urls), self._usual_random_size)
 
     @cached_property
     def privacy(self) -> PrivatePaths:

@@ -21,6 +21,7 @@ from forefetch.traffic.safety.response_rules import (
 )
 from forefetch.traffic.safety.settings import Purpose, SafetyRules
 from forefetch.traffic.safety.site_context import SiteContext
+from forefetch.traffic.safety.token_levels import HOLDS_TOKEN, token_levels
 from forefetch.traffic.safety.url_rules import url_verdicts
 
 
@@ -79,7 +80,9 @@ class OnlineSafetyFilter:
     def pass_by_text(self, urls: pl.Series) -> NDArray[np.bool_]:
         """Whether nothing in each URL itself speaks against asking for it: no secret, action or deny rule."""
         text = url_verdicts(urls, None, "cache", self._rules)
-        passed: NDArray[np.bool_] = (text.firm == 0) & (text.suspect == 0)
+        passed: NDArray[np.bool_] = (
+            (text.firm == 0) & (text.suspect == 0) & (token_levels(urls) != HOLDS_TOKEN)
+        )
         return passed
 
     def route_keys(self, urls: pl.Series) -> NDArray[np.uint64]:

@@ -7,7 +7,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.traffic.facts import pooled, records_of
-from forefetch.traffic.safety.response_rules import HOME, ORDINARY, RANDOM, Kinds, privacy_verdicts
+from forefetch.traffic.safety.response_rules import (
+    HOME,
+    ORDINARY,
+    RANDOM,
+    SEVERAL_MEMBERS,
+    Kinds,
+    privacy_verdicts,
+)
 from forefetch.traffic.safety.settings import Reason
 from forefetch.traffic.safety.url_rules import Verdicts, word_verdicts
 
@@ -81,9 +88,11 @@ class PrivatePaths:
         """The `Reason` to take each row for private, by its own evidence."""
         # A member who came from a new address, and opened no account page, passes for a stranger.
         tolerance = min(self._stranger_share / 10, 0.02)
+        browsers = pl.col("addresses").bitwise_count_ones()
+        no_stranger = (pl.col("last_stranger") == 0) & (browsers >= SEVERAL_MEMBERS)
         members_only = (
             (pl.col("signed_in") > 0)
-            & (pl.col("signed_in") >= _SUCCESSES * (1 - tolerance - 1e-9))
+            & ((pl.col("signed_in") >= _SUCCESSES * (1 - tolerance - 1e-9)) | no_stranger)
             & (pl.col("last_public") == 0)
             & (self._stranger_share > 1e-9)
         )

@@ -55,6 +55,8 @@ Kinds = NDArray[np.int8]
 _DAY = 86400.0
 # A page that this many addresses got, with this few refusals, is public, and the refusals are noise.
 _MANY_ADDRESSES, NOISE_SHARE = 32, 0.02
+# If browsers at this many addresses got a URL and all were signed in, it is private although programs get it.
+SEVERAL_MEMBERS = 2
 
 
 class Observations(NamedTuple):
@@ -136,7 +138,7 @@ def _note_success(record: np.void, seen: Observations, row: int) -> None:
     record["named"] += (access & NAMED) != 0
     record["signed_in"] += (access & SIGNED_IN) != 0
     record["linked"] += (access & LINKED) != 0
-    if not access & SIGNED_IN:
+    if not access & (SIGNED_IN | PROGRAM):  # an app may have sent credentials that no log shows
         record["last_stranger"] = max(record["last_stranger"], time)
     if access & INDEXED:
         record["last_public"] = max(record["last_public"], time)
@@ -166,7 +168,12 @@ def _privacy(record: np.void, kind: int) -> int:
         return Reason.UNLISTED.value
     if kind == HOME or successes == 0:
         return Reason.NONE.value
-    if record["last_public"] == 0 and record["named"] >= successes * (1 - 1e-9):
+    only_named = record["named"] >= successes * (1 - 1e-9) or (
+        0 < record["signed_in"] <= record["named"] * (1 + 1e-9)
+        and record["last_stranger"] == 0
+        and _has_members(record["addresses"], SEVERAL_MEMBERS)
+    )
+    if record["last_public"] == 0 and only_named:
         return Reason.SIGNED_IN.value
     # Some applications answer strangers with 404, but so does any page before it is published.
     refusals, last = record["refusals"], record["last_refused"]

@@ -206,9 +206,12 @@ class RouteTable:
 
 def _ends_in_unknown_word(parts: Parts) -> bool:
     path = [part for part in parts if not part.in_query and (part.text or part.slot)]
-    if len(path) < 2 or path[-2].slot != Slot.NUMBER or not re.fullmatch("[a-zA-Z_-]{4,}", path[-1].text):
-        return False
-    return not _NOUN.fullmatch(path[-1].text)
+    return len(path) >= 2 and path[-2].slot == Slot.NUMBER and may_be_verb(path[-1].text)
+
+
+def may_be_verb(segment: str) -> bool:
+    """Whether it is a word, and none of the nouns that are known to follow an id."""
+    return bool(re.fullmatch("[a-zA-Z_-]{4,}", segment)) and not _NOUN.fullmatch(segment)
 
 
 def _names_something(part: Part) -> bool:

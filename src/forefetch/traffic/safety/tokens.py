@@ -27,10 +27,12 @@ ONE_TIME = any_of(
 )
 _REVISION = r"/(?:commits?|blob|tree|blame|raw|compare|revisions?|changeset)/[0-9a-f.]{7,}"
 # The files of package indexes, which are named by a digest of their contents, or by version and platform.
+_FILE = "[A-Za-z0-9_.:+~!-]+"
+_RELEASE = rf"{_FILE}[-_][0-9]+(?:[_.:+~-]{_FILE})?"
 _PACKAGE_FILE = (
-    r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/[^/?]+|/\+[ef]/[0-9a-f]{3}/[0-9a-f]{13}/[^/?]+"
+    rf"/(?:packages/[0-9a-f]{{2}}/[0-9a-f]{{2}}/[0-9a-f]{{60}}|\+[ef]/[0-9a-f]{{3}}/[0-9a-f]{{13}})/{_FILE}"
     r"|/(?:blobs|manifests)/sha256:[0-9a-f]{64}|/by-hash/[A-Za-z0-9]+/[0-9a-f]{32,}"
-    r"|/[^/?]+\.(?:whl|deb|rpm|conda|crate)\b|/-/[^/?]+\.tgz"
+    rf"|/{_RELEASE}\.(?:whl|deb|rpm|conda|crate)\b|/-/{_RELEASE}\.tgz"
 )
 _SEARCH = r"[?&]s=[^&]*"  # unlike /s/, it does not share
 

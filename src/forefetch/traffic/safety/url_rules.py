@@ -29,7 +29,8 @@ _STATIC_NAME = (
     rf"(?:/(?:static|assets|wp-content)(?:/[^?;]*)?)?/[^/?;]*\.(?:{kinds.EMBEDDED_EXTENSIONS})"
     rf"(?:\?{_STATIC_PARAMETER}(?:&{_STATIC_PARAMETER})*)?$"
 )
-_NPM_TARBALL = r"/[^/?]+/-/[^/?]+-[0-9][^/?]*\.tgz$"  # nor does a package that is called destroy
+# Nor does an npm package that is called destroy.
+_NPM_TARBALL = r"/[a-z0-9_.-]+/-/[a-z0-9_.-]+-[0-9]+\.[0-9]+\.[0-9][a-z0-9_.+-]*\.tgz$"
 _DOWNLOAD_SCRIPT = (
     rf"{unsafe.DOWNLOAD_PATH}|/download(?:\.[a-z]+)?\?|/attachment\.php"
     r"|[?&](?:download(?:_file)?|dl|wpdmdl|attachment|export)(?:[=&]|$)"
