@@ -146,11 +146,20 @@ def test_the_window_follows_the_client_s_pace_and_the_origin_s_time(pace, origin
         "/1790000000_{}/videos",
         "/exp%3D17900~hmac%3D{}/videos",
         "/account/{}",
+        "/signed/{}/videos",
     ],
 )
 def test_a_signed_or_secret_url_is_never_built(folder):
     visit = viewing(random_id(99), segments=5, folder=folder)
     assert not any(offers(library(folder=folder), log_of([visit], first=2000)))
+
+
+def test_a_playlist_with_an_expiry_leads_to_nothing():
+    def signed(n):
+        return [(time, f"{url}?expires=600") for time, url in viewing(random_id(n), segments=9)]
+
+    model = forefetch.train(log_of([signed(n) for n in range(12)]))
+    assert not any(offers(model, log_of([signed(99)], first=2000)))
 
 
 def test_a_signed_query_is_never_built():
@@ -207,7 +216,7 @@ def test_one_client_cannot_teach_us_to_walk_ids(route, first):
 @pytest.mark.parametrize("clients", [1, 250])
 def test_an_app_s_calls_on_a_new_id_follow_its_first(new_id, clients):
     def calls(n):
-        ends = ("", "/reviews", "/summary" if new_id is random_id else "/stock")
+        ends = ("", "/reviews", "/stock")
         return [(step, f"/api/v1/items/{new_id(n)}{end}") for step, end in enumerate(ends)]
 
     model = forefetch.train(log_of(map(calls, range(30)), APP, clients=clients))
@@ -226,14 +235,16 @@ def test_guesses_that_are_still_awaited_cost_a_case_no_trust():
 
 @pytest.mark.parametrize("new_id", [lambda n: 5000 + 37 * n, random_id])
 @pytest.mark.parametrize(
-    ("last", "fields"), [("like", {}), ("boop", {"bytes": 2}), ("reviews", {"cache_status": "BYPASS"})]
+    ("last", "fields"), [("like", {}), ("boop", {}), ("reviews", {"cache_status": "BYPASS"})]
 )
 def test_a_call_that_may_act_is_not_made_up(new_id, last, fields):
     def calls(n):
         return [(0, f"/api/v1/items/{new_id(n)}"), (1, f"/api/v1/items/{new_id(n)}/{last}")]
 
     model = forefetch.train(log_of(map(calls, range(30)), APP, **fields))
-    assert not any(offers(model, log_of([calls(99)], APP, first=5000)))
+    later = log_of([calls(99)], APP, first=5000)
+    assert not any(offers(model, later))
+    assert any(offers(model, later, safety=SafetyRules(allow="/boop"))) == (last == "boop")
 
 
 def install(project, seed, pace=0.02, length=50):

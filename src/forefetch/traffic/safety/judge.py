@@ -36,6 +36,7 @@ from forefetch.traffic.safety.url_rules import (
     UrlVerdicts,
     Verdicts,
     first_reason,
+    is_allowed,
     is_denied,
     url_verdicts,
     url_verdicts_for,
@@ -178,6 +179,7 @@ class Judge:
         context = self._unexplained(urls, text.suspect), self._privacy_if_listed.verdicts(urls)
         words = urls.str.extract(r"^[^?]*/([^/?]+)").fill_null("")
         acts = np.fromiter(map(may_be_verb, words), np.bool_) & (pick(verdicts, routes, 1) != 0)
+        acts &= ~is_allowed(urls, self.rules)
         found = first_reason(text.firm, *context, own, of_route, acts * Reason.ACTION)
         return found, np.full(len(urls), self._usual_random_size)
 

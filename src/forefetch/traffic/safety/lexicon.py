@@ -67,13 +67,13 @@ MINE = any_of("my meine? mon mes mis? meus? minhas? mijn moje? mina")
 # What pages of a thing show, besides plurals: /movie/7/cast.
 ASPECTS = any_of(
     """about abstract activity amp annotate article author availability bio biography blame blog board body
-    boxscore browse burndown calendar cast category changelog chapter chart citation cite code comment commit
-    contact content context cover coverage crew data description detail diary diff discography discussion
-    documentation episode event faq feedback file filmography following forum full fulltext gallery gantt
-    graph guide history home html image index info information insight intro issue item lineup list location
-    log main map media menu meta(?:data)? nutrition output overview page people photo picture playlist
-    portfolio post preview price pricing print product profile program(?:me)? provenance ranking rating readme
-    recap related report result review roadmap roster score season show similar source spec summary syllabus
-    table tag team text thread timeline timetable toc topic track trailer transcript tree trivia usage venue
-    version video view weather wiki"""
+    boxscore browse burndown calendar cast category changelog chapter chart citation cite code comment
+    commit contact content context cover coverage crew data description detail diary diff discography
+    discussion documentation episode event faq feedback file filmography following forum full fulltext
+    gallery gantt graph guide history home html image index info information insight intro inventory issue
+    item lineup list location log main manifest map media menu meta(?:data)? nutrition output overview page
+    people photo picture playlist portfolio post preview price pricing print product profile program(?:me)?
+    provenance ranking rating readme recap related report result review roadmap roster score season show
+    similar source spec stock summary syllabus table tag team text thread thumbnail timeline timetable toc
+    topic track trailer transcript tree trivia usage venue version video view weather wiki"""
 )

@@ -161,12 +161,10 @@ class RouteTable:
     def _may_be_verbs(self) -> Mask:
         """The routes that end in an id and an unknown word, and that no search engine has shown to be pages.
 
-        No list of verbs is complete, but the nouns that stand there are few, plural or abbreviated. What only
-        apps call, no search engine sees; there, an answer longer than an "ok" shows a noun.
+        No list of verbs is complete, but the nouns that stand there are few, plural or abbreviated.
         """
         unknown = np.array([_ends_in_unknown_word(parts) for parts in self.parts], np.bool_)
         unproven = (pl.col("urls") >= 2) & (pl.col("last_public") == 0) & pl.col("dated").is_null()
-        unproven &= (pl.col("addresses") > 0) | (pl.col("mean_size") <= _BRIEF_BYTES)
         found: Mask = unknown & self.frame.select(unproven).to_series().to_numpy()
         return found & ~is_allowed(self.examples, self._rules)
 

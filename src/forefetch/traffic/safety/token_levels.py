@@ -10,7 +10,10 @@ from forefetch.traffic.safety.url_rules import url_verdicts
 CLEAN, HOLDS_RANDOM_ID, HOLDS_TOKEN = range(1, 4)
 # How CDNs sign a path: with named values, or with a time beside the signature. Or the query is random.
 _TIME_IN_FOLDER = r"[/,_~-][0-9]{10}(?:[0-9]{3})?(?:[,_~-][^/?]*)?/"
-_SIGNED = rf"^[^?]*(?:=|%3[Dd]|{_TIME_IN_FOLDER}|/[0-9a-f]{{32}}/[0-9a-fA-F]{{8}}/)|\?.*[A-Za-z0-9_-]{{12}}"
+_SIGNED = (
+    rf"^[^?]*(?:=|%3[Dd]|{_TIME_IN_FOLDER}|/[0-9a-f]{{32}}/[0-9a-fA-F]{{8}}/|/(?i:(?:pre)?signed|signature)/)"
+    r"|\?.*(?:[A-Za-z0-9_-]{12}|=[0-9]{10})|[?&](?i:exp(?:ires|iry)?|policy|md5)="
+)
 
 
 def token_levels(urls: pl.Series) -> NDArray[np.int8]:
