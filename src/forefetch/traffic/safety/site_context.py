@@ -12,7 +12,7 @@ from forefetch.traffic.safety.judge import Judge, combined
 from forefetch.traffic.safety.privacy import kinds_of_urls
 from forefetch.traffic.safety.response_rules import Kinds, Records
 from forefetch.traffic.safety.settings import Purpose, SafetyRules
-from forefetch.traffic.safety.url_rules import UrlVerdicts, Verdicts, url_verdicts
+from forefetch.traffic.safety.url_rules import UrlVerdicts, Verdicts, holds_random, url_verdicts
 
 _READING = np.dtype(
     [("read", "?"), ("firm", "i1"), ("suspect", "i1"), ("kind", "i1"), ("context", "i1"), ("judge", "i4")]
@@ -80,7 +80,8 @@ class SiteContext:
         """Whether made-up URLs with these records pass by their routes, and their likely sizes."""
         text = url_verdicts(urls, None, self._purpose, self._rules)
         verdicts, sizes = np.zeros(len(urls), np.int8), np.zeros(len(urls), np.int64)
-        for rows, judge in ((~text.random, self.judge.inherited), (text.random, self.judge.with_copied_ids)):
+        random = holds_random(urls)
+        for rows, judge in ((~random, self.judge.inherited), (random, self.judge.with_copied_ids)):
             if rows.any():
                 some = urls.filter(rows), UrlVerdicts._make(column[rows] for column in text), records[rows]
                 verdicts[rows], sizes[rows] = judge(*some, self._purpose)

@@ -98,6 +98,11 @@ def holds_secret(urls: pl.Series) -> Mask:
     return np.array(_signs(urls).secret)
 
 
+def holds_random(urls: pl.Series) -> Mask:
+    """`UrlVerdicts.random` alone, whatever the user allows."""
+    return np.array(_signs(urls).random)
+
+
 def holds_long_random(urls: pl.Series) -> Mask:
     """`UrlVerdicts.long` alone, whatever the user allows."""
     return np.array(_signs(urls).long)
