@@ -11,6 +11,7 @@ NAMES = [
     "pretrain",
     "cache",
     "expiry",
+    "ablation",
     "rules",
     "coverage",
     "judge",

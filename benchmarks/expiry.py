@@ -9,12 +9,14 @@ from forefetch.cache.simulator.replay import Score
 from forefetch.cache.simulator.sweep import Run, Sweep, specs_of
 from forefetch.predict.training_data import TrainingPart
 from forefetch.traffic.prepare import prepare
-from forefetch.traffic.split import split
+from forefetch.traffic.split import Split, split
 
 LOGS = (
     *("nasa-1995-08.log.gz", "blog-2016.log.gz", "facades-2009.log.gz", "semicomplete-2015.log.gz"),
     *("journals-2013.log.gz", "news-2017.csv.gz", "campus-2014.csv.gz", "shop-2019.log.gz"),
+    "merch-2021.csv.gz",
 )
+LATENCIES = {"merch-2021.csv.gz": "500ms"}
 ROOM = 10**12
 LIFETIMES = {"10m": 600, "1m": 60}
 BUDGETS = ("5%", "10%", "20%", "30%", "50%", "100%")
@@ -43,11 +45,28 @@ def runs_to_score(experiment: Sweep) -> dict[tuple[object, ...], Run]:
     return runs
 
 
+def sweep_of(name: str, parts: Split) -> Sweep:
+    return Sweep(parts, TrainingPart(parts.train), PolicySettings(), Origin(LATENCIES.get(name)), None)
+
+
+def runs_at_equal_cost(scores: dict[tuple[object, ...], Score]) -> dict[tuple[object, ...], Run]:
+    """`forefetch` with the budget that `refresh-ahead` really spent, which can be more than it was given."""
+    (spec,), runs = specs_of("forefetch", None), dict[tuple[object, ...], Run]()
+    for name, seconds in LIFETIMES.items():
+        spent = scores[name, "refresh-ahead", "30%"].origin_requests / scores[name, "gdsf"].origin_requests
+        settings = PolicySettings(max_extra=max(0.0, spent - 1))
+        runs[name, "equal cost"] = Run(spec, ROOM, settings, Origin(lifetime=seconds))
+    return runs
+
+
 def scored(path: Path) -> dict[tuple[object, ...], Score]:
-    parts = split(prepare(path))
-    experiment = Sweep(parts, TrainingPart(parts.train), PolicySettings(), Origin(), None)
-    runs = runs_to_score(experiment)
-    return dict(zip(runs, experiment.score(list(runs.values())), strict=True))
+    experiment = sweep_of(path.name, split(prepare(path)))
+
+    def score(runs: dict[tuple[object, ...], Run]) -> dict[tuple[object, ...], Score]:
+        return dict(zip(runs, experiment.score(list(runs.values())), strict=True))
+
+    scores = score(runs_to_score(experiment))
+    return scores | score(runs_at_equal_cost(scores))
 
 
 def against(plain: Score, score: Score) -> str:
@@ -58,6 +77,15 @@ def curves(log: str, scores: dict[tuple[object, ...], Score], lifetime: str) -> 
     plain = scores[lifetime, "gdsf"]
     for policy in BUDGETED:
         yield log, policy, *(against(plain, scores[lifetime, policy, budget]) for budget in BUDGETS)
+
+
+def rival_row(log: str, scores: dict[tuple[object, ...], Score]) -> tuple[str, ...]:
+    cells = (
+        against(scores[lifetime, "refresh-ahead", "30%"], scores[lifetime, *ours])
+        for lifetime in LIFETIMES
+        for ours in (("forefetch", "30%"), ("equal cost",))
+    )
+    return log, *cells
 
 
 def stale_row(log: str, scores: dict[tuple[object, ...], Score], lifetime: str) -> tuple[str, ...]:
@@ -77,6 +105,9 @@ def main() -> None:
         title = f"Lifetime {lifetime}: misses at origin requests, as ratios to a plain cache, by --max-extra"
         rows = [row for log, scores in logs.items() for row in curves(log, scores, lifetime)]
         print_table(title, ["log", "policy", *BUDGETS], rows)
+    title = "Misses at origin requests of forefetch, as ratios to refresh-ahead with a budget of 30%"
+    headings = [f"{name}, {budget}" for name in LIFETIMES for budget in ("30%", "what the rival spent")]
+    print_table(title, ["log", *headings], [rival_row(log, scores) for log, scores in logs.items()])
     headings = ["log", "lifetime", "plain hit rate", "window of 1 lifetime", "of 10", "tuned", "tuned window"]
     rows = [stale_row(log, scores, lifetime) for log, scores in logs.items() for lifetime in LIFETIMES]
     print_table("stale-while-revalidate, with the share of all answers that were stale", headings, rows)
