@@ -17,7 +17,7 @@ SPANS = 4
 RATE_CLASSES, IDLE_CLASSES = 8, 6
 NONE = -1  # in the place of an entry
 _LINE = 64  # bytes in a line of a CPU's cache
-_HEADROOM = 0.9  # of the limit on waste; a real object can turn out larger than it was
+_HEADROOM = 0.9  # of the limit on waste where room is short, as what a prefetch evicts is fetched again too
 
 Records: TypeAlias = NDArray[Any]
 
@@ -203,7 +203,7 @@ def new_cache(capacity: int, settings: PolicySettings, entries: int, external: b
     extra, waste = settings.extra_shares(), settings.waste_shares()
     budget = _record(BUDGET, max_prefetches=settings.max_prefetches, throttle=1)
     budget["max_extra"], budget["max_extra_without_room"] = extra
-    budget["max_waste"], budget["max_waste_without_room"] = (_HEADROOM * share for share in waste)
+    budget["max_waste"], budget["max_waste_without_room"] = waste[0], _HEADROOM * waste[1]
     share = min(extra[0], waste[0])
     budget["sure_chance"] = 1 / (1 + share) if share and settings.max_prefetches else np.inf
     return Cache(
