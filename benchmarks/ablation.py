@@ -51,7 +51,7 @@ PARTS = {
     "learned mixture of spans": ("estimates", "+= MIXTURE_LEARNING_RATE", "+= 0"),
     "forecasts in eviction": ("estimates", "+ FORECAST_SHARE", "+ 0"),
     "less room for what guesses cover": ("estimates", "- COVERAGE_DISCOUNT", "- 0"),
-    "clear margin for coverage": ("policy", "> CLEAR_MARGIN", "> 0"),
+    "clear margin for coverage": ("policy", "CLEAR_MARGIN = 0.15", "CLEAR_MARGIN = 0.0"),
     "cost of what a prefetch evicts": ("eviction", "min(1.0, OTHER_REQUESTS", "min(1.0, 0"),
     "ageing of keys": ("policy", "    rekey_next(cache)\n", ""),
     "fallback to `gdsf`": ("plain_cache", "if not cache.plain_totals.floor:", "if True:"),

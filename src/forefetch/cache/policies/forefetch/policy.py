@@ -152,12 +152,14 @@ def _consider(cache: Cache, guess: Record, now: float) -> None:
         if not (cache.rules.live or cache.expiry[entry].withheld_size):
             cache.expiry[entry].withheld_size = held.size
         held.size, held.seconds = guess.size, cache.totals.mean_seconds
+    # Nobody tells the warmer of an eviction.
+    fresh = now < held.expires and (held.stored or cache.rules.external)
+    if fresh and max(guess.soon, guess.ahead) <= CLEAR_MARGIN:  # as most are, and these can change nothing
+        return
     in_time, wanted = _chances_of(cache, guess)
     gain = margin(cache, entry, held.size, in_time, wanted, 0.0)
     if gain > CLEAR_MARGIN * worth(cache, entry) and now - stats.covered_since > WEIGHTING.timeout:
         stats.covered_since = now
-    # Nobody tells the warmer of an eviction.
-    fresh = now < held.expires and (held.stored or cache.rules.external)
     if not fresh and (gain > 0 or held.stored) and lifetime_of(cache, entry) > held.seconds:
         _prefetch_if_worth_it(cache, entry, in_time, wanted, now)
 
