@@ -2,6 +2,7 @@
 
 import pytest
 
+from forefetch.cache.settings import PolicySettings
 from forefetch.predict.variables.predictor import MOST_FAILURES
 from forefetch.traffic.safety.settings import SafetyRules
 from tests.articles import readings
@@ -72,7 +73,8 @@ def test_a_url_whose_prefetch_gets_no_answer_is_not_tried_again(taught, origin):
 
 
 def test_a_prefetch_leads_to_no_other(taught, origin):
-    proxy = taught([[f"/list?page={n}", f"/list?page={n + 1}"] for n in range(1, 120, 3)])
+    pairs = [[f"/list?page={n}", f"/list?page={n + 1}"] for n in range(1, 120, 3)]
+    proxy = taught(pairs, settings=PolicySettings(max_extra=1))  # every other guess is wasted
     assert prefetched_after(proxy, origin, ["/list?page=500"]) == ["/list?page=501"]
     walk = [f"/list?page={n}" for n in range(1000, 1030)]
     assert set(prefetched_after(proxy, origin, walk[:-1])[1:]) <= set(walk[1:])
