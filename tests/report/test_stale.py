@@ -1,5 +1,6 @@
 """The step that advises stale-while-revalidate, and its lines in real caches."""
 
+import re
 import time
 
 import pytest
@@ -55,12 +56,28 @@ def varnish(origin, lines):
     )
 
 
+def fresh_for_a_second(cache, lines):
+    """The origin's header, with what the lines ask it to add."""
+    asked = re.findall(r"origin add (\S+)", lines["nginx" if cache is nginx else "Varnish"])
+    return {"Cache-Control": ", ".join(["max-age=1", *asked])}
+
+
 @pytest.mark.parametrize("cache", [nginx, varnish])
 def test_with_the_lines_an_expired_copy_answers_and_is_then_renewed(cache):
-    with Origin().serving() as origin, cache(origin, stale_configuration(1, 600)) as server:
-        origin.answers({"Cache-Control": "max-age=1"}, b"old")
+    lines = stale_configuration(1, 600)
+    with Origin().serving() as origin, cache(origin, lines) as server:
+        origin.answers(fresh_for_a_second(cache, lines), b"old")
         servers.fetch(server.url + "/")
         origin.answers(body=b"new")
         time.sleep(2.1)  # nginx counts in whole seconds
         assert servers.fetch(server.url + "/").body == b"old"
         servers.wait_until(lambda: servers.fetch(server.url + "/").body == b"new", "the new copy", timeout=20)
+
+
+def test_with_the_lines_nginx_gives_up_the_copy_of_a_page_that_has_become_private():
+    lines = stale_configuration(1, 1)
+    with Origin().serving() as origin, nginx(origin, lines) as server:
+        origin.answers(fresh_for_a_second(nginx, lines), b"old")
+        servers.fetch(server.url + "/")
+        origin.answers({"Cache-Control": "private"}, b"new")
+        servers.wait_until(lambda: servers.fetch(server.url + "/").body == b"new", "the new page", timeout=20)

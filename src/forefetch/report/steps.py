@@ -293,12 +293,13 @@ class _Caching:
 def stale_configuration(seconds: float, window: float) -> dict[str, str]:
     """The lines by which a cache answers from a copy that is fresh for `seconds`, for a `window` more.
 
-    nginx has no such limit of its own, and answers from a copy until `inactive` drops it.
+    nginx takes a window only from the origin's header. With `proxy_cache_use_stale updating` it has none,
+    and goes on answering from the copy of a page that has since been deleted or made private.
     """
     return {
-        "nginx": "proxy_cache_use_stale updating;\nproxy_cache_background_update on;\n"
-        f"# In proxy_cache_path, set inactive={math.ceil((seconds + window) / 60)}m, "
-        "which is nginx's only limit on the age.",
+        "nginx": "proxy_cache_background_update on;\n"
+        f"# Have the origin add stale-while-revalidate={window:.0f} to its Cache-Control header.\n"
+        f"# In proxy_cache_path, set inactive={math.ceil((seconds + window) / 60)}m or more.",
         "Varnish": f"sub vcl_backend_response {{ set beresp.grace = {_typed(window)}; }}",
     }
 
