@@ -73,6 +73,31 @@ def test_a_url_is_named_only_if_several_addresses_asked_for_it_and_it_is_not_den
     assert not any("tea-" in text for text in all_outputs(analyze(table(*installs(machines=1))), capsys))
 
 
+@pytest.mark.parametrize(
+    ("folder", "addresses", "deny", "shown"),
+    [
+        ("annsmith", 3, (), True),
+        ("annsmith", 2, (), False),
+        ("10.1.2.3", 3, (), False),
+        ("7731", 3, "/7731/", False),
+    ],
+)
+def test_a_case_with_variables_names_no_more_than_a_url_may(analyze, capsys, folder, addresses, deny, shown):
+    rows = [
+        hit(
+            n * 600 + 2 * step,
+            f"/films/{folder}/seg-{step}.m4s",
+            None,
+            client(n % addresses),
+            agent="Lavf/59",
+        )
+        for n in range(6)
+        for step in range(1, 41)
+    ]
+    analysis = analyze(table(*rows), safety=forefetch.SafetyRules(deny=deny))
+    assert [f"/{folder}/seg-:id" in text for text in all_outputs(analysis, capsys)] == [shown] * 3
+
+
 def test_a_denied_route_has_no_case_with_variables(analyze):
     assert cases_of(analyze(table(*viewers()), safety=forefetch.SafetyRules(deny="^/videos/"))) == []
 

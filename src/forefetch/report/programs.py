@@ -18,13 +18,14 @@ from forefetch.traffic.kinds import is_embedded
 from forefetch.traffic.safety.judgement import JudgedSite
 from forefetch.traffic.safety.redaction import HIDDEN, LEAST_ADDRESSES, redacted
 from forefetch.traffic.safety.response_rules import RECORD
-from forefetch.traffic.safety.url_rules import url_verdicts
+from forefetch.traffic.safety.url_rules import is_denied, url_verdicts
 
 AWAITED = pl.col("view") | OF_PROGRAMS
 
 _NOTABLE_SHARE, _NOTABLE_REQUESTS = 0.2, 100
 _MOST_JUDGED, _MOST_SHOWN = 200, 10
 _VARIABLE = r":id[0-9]?|:name|\*"
+_WITH_STEP = rf"(?:{_VARIABLE})(?:[+-][0-9]+)?"
 _DIGEST = "[0-9a-f]{32,}"
 _CASES = CaseSettings(length=1, min_confidence="50%")
 
@@ -59,13 +60,34 @@ def cases_of_programs(traffic: Traffic, site: JudgedSite) -> pl.DataFrame:
         .head(_MOST_JUDGED)
         for listing in (list_variable_cases, list_cases)
     )
-    general = _renamed(general, _shown_templates(_texts(general), site))
-    urls = traffic.items["url"].gather(theirs.requests["item"].unique())
-    general = pl.DataFrame([_with_constants(case, urls) for case in general.to_dicts()], general.schema)
-    exact = _renamed(exact, _shown_urls(_texts(exact), theirs, site))
+    asked = _askers(theirs, site)
+    general = _renamed(general, _shown_templates(_texts(general), asked, site))
+    cases = [_with_constants(case, asked["url"]) for case in general.to_dicts()]
+    general = pl.DataFrame(cases, general.schema)
+    exact = _renamed(exact, _shown_urls(_texts(exact), asked, site))
     return pl.concat([general.with_columns(variables=True), exact.with_columns(variables=False)]).drop(
         "support"
     )
+
+
+def _askers(traffic: Traffic, site: JudgedSite) -> pl.DataFrame:
+    """Each `url` that is not denied, with enough of its `clients` to tell whether it is well known.
+
+    The judge counts no program's address, lest browsers be told of its URLs, so they are counted here.
+    """
+    clients = pl.lit(traffic.visitors["client"]).gather("visitor").alias("clients")
+    asked = (
+        traffic.requests.select("item", clients)
+        .group_by("item")
+        .agg(pl.col("clients").unique().head(LEAST_ADDRESSES))
+        .select("clients", url=pl.lit(traffic.items["url"]).gather("item"))
+    )
+    return asked.filter(~is_denied(asked["url"], site.rules))
+
+
+def _pattern(template: str) -> str:
+    """A regular expression for its URLs, with a group for each variable."""
+    return f"^{'([^/]+?)'.join(map(pl.escape_regex, re.split(_WITH_STEP, template)))}$"
 
 
 def _texts(cases: pl.DataFrame) -> pl.Series:
@@ -79,38 +101,38 @@ def _renamed(cases: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
     return named.unique(["problem", "solution"], keep="first", maintain_order=True).head(_MOST_SHOWN)
 
 
-def _shown_templates(templates: pl.Series, site: JudgedSite) -> dict[str, str]:
-    """Those that a cache may fetch by."""
-    examples = templates.str.replace_all(rf"(?:{_VARIABLE})(?:[+-][0-9]+)?", "1")
+def _shown_templates(templates: pl.Series, asked: pl.DataFrame, site: JudgedSite) -> dict[str, str]:
+    """Those that a cache may fetch by, and that several addresses used: their fixed text may be a name."""
+    examples = templates.str.replace_all(_WITH_STEP, "1")
     text = url_verdicts(examples, None, "cache", replace(site.rules, allow=(), hosts="*"))
     verdicts, _ = site.judge.with_copied_ids(examples, text, np.zeros(len(examples), RECORD), "cache")
-    return {template: without_addresses(template) for template in templates.filter(verdicts == 0)}
+    return {
+        template: template
+        for template in templates.filter(verdicts == 0)
+        if asked["clients"].filter(asked["url"].str.contains(_pattern(template))).explode().n_unique()
+        >= LEAST_ADDRESSES
+    }
 
 
 def _with_constants(case: dict[str, Any], urls: pl.Series) -> dict[str, Any]:
     """Write a variable that has only one short value, such as the v1 or m4s of a URL, as that value."""
-    pattern = "([^/]+?)".join(map(pl.escape_regex, re.split(_VARIABLE, case["problem"])))
-    values = urls.str.extract_groups(f"^{pattern}$").struct.unnest().drop_nulls()
+    values = urls.str.extract_groups(_pattern(case["problem"])).struct.unnest().drop_nulls()
     names, unused = {}, (f":id{number if number > 1 else ''}" for number in count(1))
     for variable, column in zip(re.findall(_VARIABLE, case["problem"]), values, strict=True):
         if variable.startswith(":id"):
             is_constant = column.n_unique() == 1 and len(column[0]) <= LONGEST_CONSTANT
             names[variable] = column[0] if is_constant else next(unused)
     return case | {
-        side: legible(re.sub(_VARIABLE, lambda found: names.get(found[0], found[0]), case[side]))
+        side: legible(without_addresses(re.sub(_VARIABLE, lambda one: names.get(one[0], one[0]), case[side])))
         for side in ("problem", "solution")
     }
 
 
-def _shown_urls(urls: pl.Series, traffic: Traffic, site: JudgedSite) -> dict[str, str]:
-    """The judge counts no program's address, lest browsers be told of its URLs, so they are counted here."""
+def _shown_urls(urls: pl.Series, asked: pl.DataFrame, site: JudgedSite) -> dict[str, str]:
     urls = urls.filter(~url_verdicts(urls, None, "cache", site.rules).random & ~site.hidden(urls))
-    asked = traffic.requests.select(
-        url=pl.lit(traffic.items["url"]).gather("item"),
-        client=pl.lit(traffic.visitors["client"]).gather("visitor"),
-    ).filter(pl.col("url").is_in(urls.implode()))
-    clients = asked.group_by("url").agg(pl.col("client").n_unique())
-    well_known = pl.col("url").is_in(clients.filter(pl.col("client") >= LEAST_ADDRESSES)["url"].implode())
+    well_known = pl.col("url").is_in(
+        asked.filter(pl.col("clients").list.len() >= LEAST_ADDRESSES)["url"].implode()
+    )
     enough = 2**LEAST_ADDRESSES - 1  # a set of bits
     facts = site.facts.frame.with_columns(addresses=pl.when(well_known).then(enough).otherwise("addresses"))
     shown = redacted(urls, facts, site.hidden)
