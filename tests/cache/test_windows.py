@@ -151,3 +151,12 @@ def test_an_external_cache_learns_the_origin_s_time_from_logged_misses():
     for now, (hit, seconds) in enumerate([(False, 0.4), (True, 0.001), (True, 0.001)]):
         cache.observe("page", 10, 60, now, hit, seconds)
     assert cache.origin_seconds == 0.4
+
+
+def test_a_large_fetch_long_ago_does_not_raise_the_overdraft(run):
+    count, wrong = 12_000, 300
+    trace = trace_of(range(count), [100, 20 * SEGMENT] + [100] * (count - 2) + [SEGMENT] * wrong)
+    rows = [{1: 1.0}] + [{}] * (count - 1)
+    for place in range(0, wrong, 60):
+        rows[-1 - place // 60] = dict.fromkeys(range(count + place, count + place + 60), 1.0)
+    assert 0 < run(trace, rows).wasted_bytes <= (WINDOW + 8) * SEGMENT

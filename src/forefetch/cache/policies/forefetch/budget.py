@@ -68,6 +68,7 @@ def review(cache: Cache) -> None:
     budget.recent_requests = budget.recent_requests * fade + requests
     budget.recent_bytes = budget.recent_bytes * fade + earned
     budget.predicted_uses *= fade
+    budget.largest_sure *= fade
     budget.actual_uses = budget.actual_uses * fade + used
     awaited = min(WINDOW, cache.totals.expected)  # a window that has just been fetched has not failed
     accuracy = min(1.0, (budget.actual_uses + awaited + PRIOR_USES) / (budget.predicted_uses + PRIOR_USES))
