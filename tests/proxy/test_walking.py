@@ -10,15 +10,15 @@ from tests.proxy.test_learning import settle
 
 @pytest.fixture
 def ask(start, origin, tmp_path):
-    """Makes requests in tens, and gives all that has been prefetched."""
+    """Makes requests, some at once, and gives all that has been prefetched."""
     library().save(tmp_path / "model.ff")
     origin.answers({"Cache-Control": "max-age=600"})
     proxy = start(policy="forefetch", model=tmp_path / "model.ff", save_every=0)
 
-    def run(targets, agent):
+    def run(targets, agent, at_once=10):
         for number, target in enumerate(targets, 1):
             proxy.get(target, {"User-Agent": agent})
-            if number % 10 == 0:
+            if number % at_once == 0:
                 settle(proxy)
         return [seen.target for seen in origin.prefetches()]
 
@@ -30,8 +30,8 @@ def segments(numbers):
 
 
 def test_a_player_that_runs_or_jumps_gets_one_window(ask):
-    fetched = ask(segments(range(40)), PLAYER)
-    assert len(fetched) > 3 and set(fetched) <= set(segments(range(40 + MOST_STEPS)))
+    fetched = ask(segments(range(40)), PLAYER, at_once=1)
+    assert len(fetched) > 30 and set(fetched) <= set(segments(range(40 + MOST_STEPS)))
     assert len(ask(segments(range(1000, 121_000, 1000)), PLAYER)) - len(fetched) <= LONGEST_WINDOW
 
 
