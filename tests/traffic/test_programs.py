@@ -3,6 +3,8 @@
 import polars as pl
 import pytest
 
+from forefetch.live.batch import RequestBatch
+from forefetch.traffic.access import SIGNED_IN
 from forefetch.traffic.bots.agents import is_bot, is_program
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.prepare import prepare
@@ -173,3 +175,12 @@ def test_one_member_s_visit_takes_nothing_from_programs():
 )
 def test_only_a_package_s_own_name_passes_for_harmless(url, level):
     assert token_levels(pl.Series([url]))[0] == level
+
+
+def test_the_cookie_holders_of_our_own_proxy_are_no_user_of_a_forward_proxy():
+    members = table(*browsing([f"www.site{n}.example" for n in range(12)]))
+    batch = RequestBatch.of_table(members)._replace(personal=[True] * members.height)
+    traffic = prepare(batch.table())
+    assert not traffic.profile.forward_proxy
+    for one in (traffic, prepare(batch.table(), profile=prepare(members).profile)):
+        assert (one.requests["access"] & SIGNED_IN).min() == SIGNED_IN

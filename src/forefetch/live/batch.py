@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from forefetch.logs.table import SCHEMA
+from forefetch.traffic.encoding.requests import PERSONAL_USER
 from forefetch.traffic.facts import UrlFacts
 from forefetch.traffic.urls import plain_host
 
@@ -20,7 +21,6 @@ MOST_KEPT_BYTES = 32_000_000  # a million requests or more
 _PACKED_REQUESTS, _PARTS_PER_TABLE, _LATEST_PARTS = 5000, 40, 4
 _MOST_FACTS = 100_000
 _NUMBERS = ("time", "status", "bytes", "personal", "duration")
-_PERSONAL_USER = "signed in"  # training takes what only named users get for private
 
 
 class RequestBatch(NamedTuple):
@@ -58,7 +58,7 @@ class RequestBatch(NamedTuple):
             pl.col("status").fill_null(200),
             pl.col("bytes").fill_null(0),
             time=pl.col("time").dt.epoch("us").fill_null(0) / 1e6,
-            personal=pl.col("user").eq_missing(_PERSONAL_USER),
+            personal=pl.col("user").eq_missing(PERSONAL_USER),
         )
         return RequestBatch._make(columns[name].to_list() for name in RequestBatch._fields)
 
@@ -81,7 +81,7 @@ class RequestBatch(NamedTuple):
             duration=pl.Series(self.duration, dtype=pl.Float64),
         )
         personal = pl.Series(self.personal, dtype=pl.Boolean)
-        table = table.with_columns(user=pl.when(personal).then(pl.lit(_PERSONAL_USER)).otherwise("user"))
+        table = table.with_columns(user=pl.when(personal).then(pl.lit(PERSONAL_USER)).otherwise("user"))
         absent = (pl.lit(None).alias(name) for name in SCHEMA if name not in table)
         return table.with_columns(absent).select(SCHEMA.names()).cast(SCHEMA)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from forefetch.traffic import kinds
 from forefetch.traffic.encoding.dictionary import VALUE, Ids, encode, latest_before, pair, pick
-from forefetch.traffic.encoding.requests import EncodedRequests
+from forefetch.traffic.encoding.requests import PERSONAL_USER, EncodedRequests
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.urls import host_of, identities, is_search_engine, target_of
 
@@ -58,7 +58,7 @@ def _is_forward_proxy(log: EncodedRequests, rows: NDArray[np.int64]) -> bool:
 
     A domain that answers 401 to a request without a name asks for the names itself, so it does not count.
     """
-    is_named = log.user.where(VALUE != "")
+    is_named = log.user.where(~VALUE.is_in(["", PERSONAL_USER]))
     if len(named := rows[is_named[rows]]) < 0.9 * len(rows):
         return False
     domains = encode(log.host.each(VALUE.str.replace(_PRIVATE_NETWORK, "").str.extract(_DOMAIN)))

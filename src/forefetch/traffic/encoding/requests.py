@@ -18,6 +18,9 @@ from forefetch.traffic.profile import SiteProfile
 
 _TEXTS = ("url", "host", "referrer", "agent", "purpose", "content_type", "cache_status", "user")
 
+# The name that our own proxy gives everyone who is no stranger. What only named users get is private.
+PERSONAL_USER = "signed in"
+
 
 @dataclass(frozen=True)
 class EncodedRequests:
@@ -99,7 +102,7 @@ def encode_requests(table: pl.DataFrame, profile: SiteProfile) -> EncodedRequest
     measures = table.select(pl.col("status").fill_null(200), "bytes", "duration").rechunk()
     usable = coded["url"].where(VALUE != "") & (table["time"].is_not_null().to_numpy() | (not profile.timed))
     if profile.forward_proxy:  # its users' names are no sign-in at any site
-        coded["user"] = encode(table["user"].clear(table.height))
+        coded["user"] = encode(table.select(pl.when(pl.col("user") == PERSONAL_USER).then("user"))["user"])
     method, status = encode(table["method"]), measures["status"].to_numpy()
     get, write = method.where(VALUE.is_in(["GET", ""])), method.where(is_write(VALUE) & (VALUE != ""))
     if (streamed := status == 206).any():
