@@ -106,9 +106,8 @@ class Encoder:
         named = np.fromiter(map(bool, batch.user), np.bool_, len(rows))
         named = rows["personal"] if self._profile.forward_proxy else named
         access = np.where(named, NAMED | SIGNED_IN, referrers["search"] * INDEXED)
-        access |= senders["program"] * PROGRAM | np.where(
-            targets["streamed"], STREAMED, senders["program"] * CALL
-        )
+        access |= senders["program"] * PROGRAM
+        access |= np.where(targets["streamed"], STREAMED, senders["program"] * CALL)
         rows["access"] = access | (kinds["passed"] | rows["personal"]) * UNSHARED
         return rows if self._keep_bots else self._without_caught_bots(rows, targets)
 

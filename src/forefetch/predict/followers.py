@@ -91,6 +91,7 @@ def _follow(
 
 @tight
 def _keep_sure(forecast: Forecast, row: int) -> None:
+    """Drop a row's fainter guesses, and close the gaps."""
     for place in range(forecast.item.shape[1]):
         at = row, place
         item, soon, chance, ahead = (
@@ -116,17 +117,28 @@ def _guess(
 ) -> None:
     """Guess a recent call's followers in some of its bands, each with its chance over all bands."""
     counts, traits, sums = followed
-    total = counts.contexts[find(counts, followers_key(traits, as_int(recent[place]), 0))].total + _DOUBT
-    for item in recent:
+    call = as_int(recent[place])
+    total = counts.contexts[find(counts, followers_key(traits, call, 0))].total + _DOUBT
+    for item in recent:  # they have come already
         sums[item] = -np.inf
-    for stage in range(3):  # add up, guess, and clear
-        for band in range(first if stage == 1 else 0, last if stage == 1 else len(BAND_ENDS)):
-            context = counts.contexts[find(counts, followers_key(traits, as_int(recent[place]), band))]
-            for follower in counts.top[context.first : context.first + context.length]:
-                chance = min(sums[follower.id] / total, 1.0)
-                if stage != 1:
-                    sums[follower.id] = 0 if stage else sums[follower.id] + follower.count
-                elif chance >= _LEAST_CHANCE:
-                    put_guess(forecast, row, as_int(follower.id), chance, chance, chance, FOLLOWERS)
+    for band in range(len(BAND_ENDS)):
+        for follower in counts.top[_band_of(followed, call, band)]:
+            sums[follower.id] += follower.count
+    for band in range(first, last):
+        for follower in counts.top[_band_of(followed, call, band)]:
+            chance = min(sums[follower.id] / total, 1.0)
+            if chance >= _LEAST_CHANCE:
+                put_guess(forecast, row, as_int(follower.id), chance, chance, chance, FOLLOWERS)
+    for band in range(len(BAND_ENDS)):
+        for follower in counts.top[_band_of(followed, call, band)]:
+            sums[follower.id] = 0
     for item in recent:
         sums[item] = 0
+
+
+@tight
+def _band_of(followed: _Followed, call: int, band: int) -> slice:
+    """Where `Counts.top` has a call's commonest followers in one band."""
+    counts = followed.counts
+    context = counts.contexts[find(counts, followers_key(followed.traits, call, band))]
+    return slice(context.first, context.first + context.length)

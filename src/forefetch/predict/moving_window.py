@@ -14,7 +14,7 @@ from forefetch.mining.count_table import combine
 from forefetch.mining.events import SAME_VISIT, Events
 
 LONGEST_WINDOW = 64
-_SLACK, _DELAY_SECONDS = 2, 0.2  # some fetches take longer than usual, and a warmer must read the log first
+_SLACK, _DELAY_SECONDS = 2, 0.2  # some fetches take longer than usual, and deciding on them takes time too
 _STREAMS = 1 << 15  # that are followed at once; one that loses its place starts again
 _STREAM = np.dtype(
     [

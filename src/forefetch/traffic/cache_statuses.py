@@ -34,4 +34,5 @@ def served_by_word(status: str | None) -> Served:
 
 
 def were_passed(statuses: Iterable[str | None]) -> NDArray[np.bool_]:
+    """Whether each status says that the cache passed the request on, and kept nothing."""
     return np.array([served_by_word(status) is Served.PASSED for status in statuses], np.bool_)

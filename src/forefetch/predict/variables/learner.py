@@ -72,5 +72,4 @@ def _context_of(events: pl.DataFrame, is_page: NDArray[np.bool_]) -> pl.DataFram
     is_open = ((starts == starts.max()).over("slot")) & (time.max().over("slot") >= time.max() - IDLE_SECONDS)
     pages = is_page[events["item"].to_numpy()]
     later = pl.int_range(pl.len()).reverse().over("slot", pl.Series("page", pages))
-    is_near = later < REMEMBERED
-    return events.filter(is_open, is_near).tail(_MOST_CONTEXT).with_columns(weight=0.0)
+    return events.filter(is_open, later < REMEMBERED).tail(_MOST_CONTEXT).with_columns(weight=0.0)
