@@ -4,19 +4,18 @@ import polars as pl
 
 from forefetch.browser.published import TIMING_PATH
 from forefetch.traffic.bots.agents import is_bot, is_own
-from forefetch.traffic.clients.forwarded import forwarded_hops, real_client
+from forefetch.traffic.clients.forwarded import forwarded_hops, network_of, real_client
 from forefetch.traffic.kinds import is_page
+from forefetch.traffic.prefetches.markers import LONGEST_MS, number, parameter
 from forefetch.traffic.urls import OWN_FOLDER, is_own_url
 from forefetch.traffic.visits import IDLE_SECONDS
 
-LONGEST_MS = 60_000
 MOST_ROWS = 2_000_000
 
 _LONGEST_PATH = 300
 _URL = pl.col("url")
 _IS_BEACON = _URL.str.starts_with(TIMING_PATH + "?")
 _IN_PATH = {f"%{byte:02{case}}": chr(byte) for byte in range(33, 127) for case in "xX"}
-_NETWORK = r"^((?:[0-9a-f]{1,4}:){4}).*"  # whoever has one IPv6 address has all of its /64
 
 
 class BeaconCollector:
@@ -61,7 +60,7 @@ class BeaconCollector:
         rows = batch.with_columns(real_client(batch, self._hops or 0)).select(
             "url",
             "content_type",
-            address=client.str.replace(_NETWORK, "$1").hash(),
+            address=network_of(client).hash(),
             visitor=pl.struct(client, agent).hash(),
             time=pl.col("time").dt.epoch("s").fill_null(0),
             wanted=~agent.is_in(unwanted.implode()).fill_null(False),
@@ -86,13 +85,6 @@ def period_of(time: pl.Expr) -> pl.Expr:
 
 def _parsed(beacons: pl.DataFrame) -> pl.DataFrame:
     """A row for each valid beacon. Anyone can send one, so those with impossible values are left out."""
-
-    def parameter(name: str) -> pl.Expr:
-        return _URL.str.extract(f"[?&]{name}=([^&#]*)")
-
-    def number(name: str, most: float) -> pl.Expr:
-        value = parameter(name).cast(pl.Float32, strict=False)
-        return pl.when(value.is_between(0, most)).then(value)
 
     path = parameter("url").str.replace_many(_IN_PATH).str.replace(r"[?#].*", "").str.head(_LONGEST_PATH)
     views = beacons.select(

@@ -25,6 +25,7 @@ SCHEMA = pl.Schema(
         "forwarded_for": pl.String(),
         "purpose": pl.String(),  # the Sec-Purpose header
         "user": pl.String(),  # the name under which the server let the client in
+        "tags": pl.String(),  # the Sec-Speculation-Tags header
     }
 )
 EXAMPLE_LENGTH = 200

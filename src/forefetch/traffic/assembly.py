@@ -28,7 +28,7 @@ def assemble(
     profile: SiteProfile,
     access: NDArray[np.uint8],
 ) -> dict[str, pl.DataFrame]:
-    """`requests`, `items`, `objects`, `visitors`, `others` and `cache_statuses`, ids by first appearance."""
+    """The frames of `Traffic` by name, with ids in order of first appearance."""
     rows = views.rows
     who, first_of_visitor = renumber(visitor[rows])
     visit = number_visits(views.time, who)
@@ -52,6 +52,7 @@ def assemble(
         "objects": _objects(requests, index.object.values.gather(index.object.ids[rows[first_of_object]])),
         "visitors": _visitors(log, rows[first_of_visitor], profile.follows_referrers),
         "others": _others(log, index, _other_outcomes(log, index, people), new_item),
+        "prefetches": views.tagged,
         "cache_statuses": _cache_statuses(log, index, rows[first_of_object]),
     }
 

@@ -10,6 +10,7 @@ from forefetch.errors import ForefetchError, UsageError
 from forefetch.options import Objects as Objects
 from forefetch.traffic.clock import Clock
 from forefetch.traffic.funnel import Funnel, why_empty
+from forefetch.traffic.prefetches.tagged import TAGGED
 from forefetch.traffic.prefetches.views import PrefetchUse
 from forefetch.traffic.profile import SiteProfile
 from forefetch.traffic.visits import number_visits
@@ -41,6 +42,8 @@ class Traffic:
     keep_bots: bool
     funnel: Funnel = field(default_factory=dict)
     prefetch_use: PrefetchUse = field(default_factory=PrefetchUse)
+    prefetches: pl.DataFrame = field(default_factory=TAGGED.to_frame)
+    """Those that our browser rules caused, used or not."""
     clock: Clock = field(default_factory=Clock)
     """The time of its latest request, wrong dates aside."""
     strays: int = 0
@@ -65,8 +68,10 @@ class Traffic:
         # Redirects and errors go by time; at the very moment of a cut, they belong to the later part.
         period = (-math.inf if start == 0 else self._time_of(start), self._time_of(end))
         within = pl.col("time").is_between(*period, closed="left")
-        others, statuses = self.others.filter(within), self.cache_statuses.filter(within)
-        return replace(self, requests=self.requests[start:end], others=others, cache_statuses=statuses)
+        timed = {
+            name: getattr(self, name).filter(within) for name in ("others", "cache_statuses", "prefetches")
+        }
+        return replace(self, requests=self.requests[start:end], **timed)
 
     def not_empty(self) -> Self:
         """This traffic, or an error that says why it has no requests."""

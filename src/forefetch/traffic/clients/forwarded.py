@@ -9,6 +9,11 @@ PRIVATE = (
 )
 
 
+def network_of(client: pl.Expr) -> pl.Expr:
+    """An IPv4 address, or the /64 of an IPv6 one, since whoever has one such address has all of those."""
+    return client.str.replace(r"^((?:[0-9a-f]{1,4}:){4}|(?:[0-9a-f]{1,4}:){1,3}:).*", "$1")
+
+
 def forwarded_hops(table: pl.DataFrame) -> int:
     """The client's place from the right among the public forwarded-for addresses; 0 without a proxy.
 

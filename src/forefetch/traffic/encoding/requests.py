@@ -16,7 +16,7 @@ from forefetch.traffic.outcomes import NEUTRAL, SUCCESS, WRITE, outcome_of_get
 from forefetch.traffic.prefetches.markers import is_speculative
 from forefetch.traffic.profile import SiteProfile
 
-_TEXTS = ("url", "host", "referrer", "agent", "purpose", "content_type", "cache_status", "user")
+_TEXTS = ("url", "host", "referrer", "agent", "purpose", "tags", "content_type", "cache_status", "user")
 
 # The name that our own proxy gives everyone who is no stranger. What only named users get is private.
 PERSONAL_USER = "signed in"
@@ -35,6 +35,7 @@ class EncodedRequests:
     referrer: DictionaryColumn
     agent: DictionaryColumn
     purpose: DictionaryColumn
+    tags: DictionaryColumn
     content_type: DictionaryColumn
     cache_status: DictionaryColumn
     user: DictionaryColumn

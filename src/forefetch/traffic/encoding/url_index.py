@@ -60,7 +60,12 @@ def index_urls(log: EncodedRequests, profile: SiteProfile) -> UrlIndex:
     item = DictionaryColumn(of_object[objects.ids], items.values)
     kind = kinds_of(_served_types(log, item).with_columns(url=item.values), profile)
     of_referrer = np.where(pick(kind["is_page"].to_numpy(), of_referrer, False), of_referrer, -1)
-    return UrlIndex(objects, item, kind, of_referrer[log.referrer.ids], of_beacon[objects.ids])
+    cited, reported = of_referrer[log.referrer.ids], of_beacon[objects.ids]
+    # In an experiment no beacon holds a query, so a page that has one is known by the beacon's referrer.
+    if (unnamed := objects.values.str.contains(BEACON_PATH + "?ttfb=", literal=True).to_numpy()).any():
+        by_referrer = unnamed[objects.ids] & log.referrer.where(VALUE.str.contains("?", literal=True))
+        reported = np.where(by_referrer, cited, reported)
+    return UrlIndex(objects, item, kind, cited, reported)
 
 
 def url_prefix(host: pl.Expr, profile: SiteProfile) -> pl.Expr:

@@ -9,13 +9,15 @@ from dataclasses import astuple, dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.compiled import tight, tight_kernel
-from forefetch.traffic.encoding.dictionary import VALUE, Ids, Mask, pair
+from forefetch.traffic.encoding.dictionary import VALUE, Ids, Mask, pair, pick
 from forefetch.traffic.encoding.requests import EncodedRequests
 from forefetch.traffic.encoding.url_index import UrlIndex
 from forefetch.traffic.prefetches.markers import is_prerender
+from forefetch.traffic.prefetches.tagged import tagged_prefetches
 from forefetch.traffic.prefetches.unmarked import SHOWING_SECONDS, suspect_seconds
 from forefetch.traffic.visits import number_visits
 
@@ -58,6 +60,7 @@ class Views(NamedTuple):
     rows: NDArray[np.int64]
     time: NDArray[np.float64]
     use: PrefetchUse
+    tagged: pl.DataFrame
 
 
 class _Trail(NamedTuple):
@@ -71,6 +74,7 @@ class _Trail(NamedTuple):
     kind: NDArray[np.int8]  # marked on the way in; unmarked ones are added
     use: NDArray[np.int8]
     used_at: Ids
+    beacon: Ids  # the first that reports this fetch
 
 
 class _Pages(NamedTuple):
@@ -95,7 +99,10 @@ def real_views(
     evidence = rows[trail.used_at[used]]
     before = np.searchsorted(kept, evidence)
     times = np.insert(log.time[kept], before, log.time[evidence])
-    return Views(np.insert(kept, before, rows[used]), times, _tally(log, rows, trail))
+    marked = np.flatnonzero(trail.kind == _MARKED)
+    beacons = pick(rows, trail.beacon[marked], -1)
+    tagged = tagged_prefetches(log, index, rows[marked], trail.use[marked] != _UNUSED, beacons)
+    return Views(np.insert(kept, before, rows[used]), times, _tally(log, rows, trail), tagged)
 
 
 def _trail(
@@ -139,9 +146,8 @@ def _followed(
     pages[named] = pair(visits[named], pages[named])[0]
     kind = np.where(marked, _MARKED, _DEMAND).astype(np.int8)
     fetches, cites, reports = pages
-    trail = _Trail(
-        time, fetches, cites, reports, suspect_for, kind, np.zeros_like(kind), np.zeros_like(fetches)
-    )
+    outcomes = np.zeros_like(kind), np.zeros_like(fetches), np.full_like(fetches, -1)
+    trail = _Trail(time, fetches, cites, reports, suspect_for, kind, *outcomes)
     count = int(pages.max(initial=-1)) + 1
     _follow(trail, _Pages(np.full(count, -1, np.int32), np.zeros(count, np.bool_), np.full(count, -np.inf)))
     return trail
@@ -214,6 +220,7 @@ def _on_beacon(trail: _Trail, pages: _Pages, row: int) -> None:
         trail.kind[fetch] = _UNMARKED
     if trail.use[fetch] == _UNUSED:
         trail.used_at[fetch] = row
-    trail.use[fetch] = _BY_BEACON
+    if trail.use[fetch] != _BY_BEACON:
+        trail.use[fetch], trail.beacon[fetch] = _BY_BEACON, row
     pages.waiting[page] = False
     pages.shown_at[page] = trail.time[row]
