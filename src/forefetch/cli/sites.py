@@ -245,7 +245,7 @@ def _print_plan(plan: "RulePlan") -> None:
     if estimate.choices and plan.routes:
         print(f"\nAll tiers together, estimated on {counted(estimate.clicks, 'held-out click')}:")
         print_table(figures.WAIT_HEADINGS, figures.wait_rows(estimate))
-        for sentence in (figures.beside_the_plain_rules(plan), *estimate.assumptions):
+        for sentence in (figures.beside_the_plain_rules(plan), *estimate.measured, *estimate.assumptions):
             _say(sentence)
     print()
 

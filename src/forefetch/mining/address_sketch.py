@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 from forefetch.traffic.dataset import Traffic
 
 GROUPS = 256
+FEWEST_GROUPS = 20  # with fewer, one address could sway a figure
 _BITS = 64
 
 
 def visitor_groups(traffic: Traffic) -> NDArray[np.uint8]:
     """The group of each visitor, by address alone: changing the user agent makes no new person."""
-    return np.asarray(traffic.visitors["address_key"].to_numpy() >> np.uint64(56), np.uint8)
+    return group_of(traffic.visitors["address_key"].to_numpy())
+
+
+def group_of(address_keys: NDArray[np.uint64]) -> NDArray[np.uint8]:
+    return np.asarray(address_keys >> np.uint64(56), np.uint8)
 
 
 def sketch_of_one(group: NDArray[np.uint8]) -> NDArray[np.uint64]:
@@ -31,6 +36,12 @@ def at_least(sketch: pl.Expr) -> pl.Expr:
 def about(sketch: pl.Expr) -> pl.Expr:
     """The likeliest number of addresses in the sketch; it stops growing at about 300."""
     return linear_count(at_least(sketch), _BITS)
+
+
+def usual_most(values: pl.Expr, share: float) -> pl.Expr:
+    """The highest value that three senders reach, or this share of them if that is more."""
+    place = (values.count() * share).cast(pl.Int64).clip(3)
+    return values.filter(values.rank("ordinal", descending=True) <= place).min()
 
 
 def linear_count(occupied: pl.Expr, places: int) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""What browser rules are made of: page views, the clicks between pages, and the assets of each page."""
+"""What browser rules are made of: page views, clicks, each page's assets, and what earlier rules fetched."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from forefetch.mining.address_sketch import sketch_of_one, visitor_groups
+from forefetch.mining.address_sketch import FEWEST_GROUPS, sketch_of_one, usual_most, visitor_groups
 from forefetch.mining.page_views import (
     ANY_ASSET,
     ASSETS,
@@ -19,9 +19,12 @@ from forefetch.mining.page_views import (
     routed_clicks,
     shown_pages,
 )
+from forefetch.mining.prefetch_rows import PREFETCHES, YIELDS, latest, prefetch_rows
 from forefetch.traffic.dataset import Traffic
 
 RECENT_VIEWS = 200_000
+_TABLES = ("pages", "links", "assets", "recent", "prefetches", "yields")
+_FLOOD = 3  # times the views of the other busy groups of addresses
 
 PAGES = pl.Schema({"key": pl.UInt64, "views": pl.Float64, "crowd": pl.UInt64})
 LINKS = pl.Schema(
@@ -51,6 +54,8 @@ class ClickCounts:
     counted_until: float = 0.0  # views up to this time are in the counts, as is all of a clickstream
     mixed_sites: str = ""  # their names, separated by spaces, if the log held more than one
     routed: float = 0.0  # clicks that fetched data and no page; they are in none of the tables
+    prefetches: pl.DataFrame = field(default_factory=PREFETCHES.to_frame)  # the latest, in time order
+    yields: pl.DataFrame = field(default_factory=YIELDS.to_frame)
 
     @classmethod
     def count(cls, traffic: Traffic) -> Self:
@@ -60,7 +65,8 @@ class ClickCounts:
         assets = page_assets(traffic, before, groups).sort("source", "key")
         views, routed = page_views(traffic, before, groups), float(routed_clicks(traffic, before))
         counts = cls(assets=assets, recent=views, mixed_sites=traffic.profile.mixed_names, routed=routed)
-        return counts._bounded(RECENT_VIEWS)
+        prefetches, yields = prefetch_rows(traffic.prefetches)
+        return replace(counts, prefetches=latest(prefetches), yields=_added([yields]))._bounded(RECENT_VIEWS)
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -73,6 +79,8 @@ class ClickCounts:
             counted_until=max(part.counted_until for part in parts),
             mixed_sites=max(part.mixed_sites for part in parts),
             routed=sum(part.routed for part in parts),
+            prefetches=latest(pl.concat([part.prefetches for part in parts])),
+            yields=_added([part.yields for part in parts]),
         )
         return merged._bounded(RECENT_VIEWS)
 
@@ -84,6 +92,8 @@ class ClickCounts:
             assets=self.assets.with_columns(pl.col("loads", "landing_loads") * factor),
             recent=self.recent.with_columns(pl.col("weight") * factor),
             routed=self.routed * factor,
+            prefetches=self.prefetches.with_columns(pl.col("weight") * factor),
+            yields=self.yields.with_columns(pl.col("fetched", "used") * factor),
         )
 
     def keeping(self, url_keys: pl.Series) -> Self:
@@ -96,7 +106,13 @@ class ClickCounts:
             links=self.links.filter(key, source),
             assets=self.assets.filter(key | (pl.col("key") == ANY_ASSET), source),
             recent=self.recent.with_columns(pl.col("key") * key, pl.col("source") * source),
+            prefetches=self.prefetches.with_columns(pl.col("key") * key, pl.col("source") * source),
+            yields=self.yields.filter(key, source),
         )
+
+    def since(self, time: float) -> Self:
+        """Without the prefetches before `time`, so that a tier which was withdrawn is tried again."""
+        return replace(self, prefetches=self.prefetches.filter(pl.col("time") >= time))
 
     def without(self, url_keys: pl.Series) -> Self:
         """As if these URLs had never been viewed. A click that came from one has no known source."""
@@ -113,9 +129,7 @@ class ClickCounts:
     def with_keys(self, old: pl.Series, new: pl.Series) -> Self:
         """The same counts after URLs were renamed, from the `old` keys to the `new` ones."""
         keys = pl.col("^(source|key)$").replace(old, new)
-        tables = {
-            name: getattr(self, name).with_columns(keys) for name in ("pages", "links", "assets", "recent")
-        }
+        tables = {name: getattr(self, name).with_columns(keys) for name in _TABLES}
         return self.merge([replace(self, **tables)])
 
     def pruned(self, max_rows: int) -> Self:
@@ -125,6 +139,7 @@ class ClickCounts:
             pages=_largest(bounded.pages, "views", max_rows),
             links=_largest(bounded.links, "clicks", max_rows),
             assets=_largest(bounded.assets, "loads", max_rows),
+            yields=_largest(bounded.yields, "fetched", max_rows),
         )
 
     def until(self, time: float) -> Self:
@@ -140,10 +155,19 @@ class ClickCounts:
             counted_until=max(self.counted_until, time),
         )
 
+    def without_floods(self) -> Self:
+        """With no group of addresses having far more `recent` views than several others. Some are kept."""
+        views = self.recent["group"].value_counts(name="views")
+        if views.height < FEWEST_GROUPS:
+            return self
+        most = _FLOOD * views.select(usual_most(pl.col("views"), 0)).item()
+        step = (pl.len() / most).ceil().cast(pl.Int64)
+        return replace(self, recent=self.recent.filter((pl.int_range(pl.len()) % step == 0).over("group")))
+
     def total(self) -> float:
         """How many clicks fetched a page."""
-        latest = self.recent.filter(pl.col("timing") != Timing.NO_CLICK)
-        return float(self.links["clicks"].sum()) + float(latest["weight"].sum())
+        clicks = self.recent.filter(pl.col("timing") != Timing.NO_CLICK)
+        return float(self.links["clicks"].sum()) + float(clicks["weight"].sum())
 
     def _bounded(self, views: int) -> Self:
         """With at most this many views in `recent`, and the earlier ones in the counts."""

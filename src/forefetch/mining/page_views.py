@@ -116,7 +116,7 @@ def carried_over(requests: pl.DataFrame) -> NDArray[np.bool_]:
 
 def shown_pages(views: pl.DataFrame) -> pl.DataFrame:
     """Each time that a page was shown and so ran its rules: when requested, and when returned to."""
-    others = ("time", "group", "weight")
+    others = ("time", "group", "weight", "phone")
     again = views.filter("returned").select(*others, key="source")
     return pl.concat([views.select(*others, "key"), again])
 

@@ -156,13 +156,15 @@ def _estimated(findings: Findings, rules: Step) -> Answer:
     rival = f"would save {milliseconds(plain.saved_ms)} for {percent(plain.extra_requests)} more"
     rival = "would do as well" if ours.saved_ms < _AHEAD * plain.saved_ms else rival
     unlogged = f" and, as the log has no page times, {duration(UNLOGGED_PAGE_SECONDS)} for a page"
+    basis = f"assuming a hover of {duration(HOVER_SECONDS)}{unlogged * (findings.page_seconds is None)}"
+    if any(one.saving == "measured" for one in plan.estimate.basis):
+        basis = "with what the log's own prefetches have saved and cost"
     return Answer(
         *_how_well(findings),
         f"Browser rules would save about {saved} of the {milliseconds(nothing.wait_ms)} that a click waits, "
         f"for {requests} more page requests. A plain hover rule with the same exclusions {rival}. "
         + "".join(f"{sentence} " for sentence in further_gains(plan))
-        + f"That is estimated on the latest {counted(plan.estimate.clicks, 'click')}, assuming a hover of "
-        f"{duration(HOVER_SECONDS)}{unlogged * (findings.page_seconds is None)}.",
+        + f"That is estimated on the latest {counted(plan.estimate.clicks, 'click')}, {basis}.",
         rules.how,
         rules.command,
         (

@@ -90,7 +90,7 @@ def without_stale(model: Model, max_age: str | float) -> Model:
     kept = keeping(replace(model, facts=facts), frame.filter(seen >= since)["key"])
     # The estimate replays the latest views, and must pay for the rules that led to pages since gone.
     replayed = pl.concat([frame["key"], model.clicks.recent["key"]])
-    return replace(kept, clicks=model.clicks.keeping(replayed))
+    return replace(kept, clicks=model.clicks.keeping(replayed).since(since))
 
 
 def _lapsed(frame: pl.DataFrame, since: float) -> pl.DataFrame:

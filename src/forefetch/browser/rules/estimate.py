@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from forefetch.browser.rules import hovering
-from forefetch.browser.rules.hovering import POINTER, TOUCH, Device
+from forefetch.browser.rules.calibration import Basis, Calibration
+from forefetch.browser.rules.hovering import Device
 from forefetch.browser.rules.replay import (
     EVERY_LINK,
     NO_LEVEL,
@@ -23,7 +24,11 @@ from forefetch.mining.page_views import Timing, shown_pages
 Selections = dict[Device, Selection]
 ChoiceName = Literal["nothing", "hover", "forefetch", "eager"]
 
-_HOVERS = (hovering.QUICK_HOVER_SECONDS, hovering.HOVER_SECONDS, hovering.SLOW_HOVER_SECONDS)
+_PACES = (
+    hovering.QUICK_HOVER_SECONDS / hovering.HOVER_SECONDS,
+    1.0,
+    hovering.SLOW_HOVER_SECONDS / hovering.HOVER_SECONDS,
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,8 @@ class Estimate:
     followers: float = 1.0  # the share of clicks in browsers that follow rules; the others gain nothing
     unguarded: int = 0  # the actions, private pages and downloads that a rule without exclusions would fetch
     assumptions: tuple[str, ...] = ()  # behind the choices, as sentences
+    measured: tuple[str, ...] = ()  # what the log's own prefetches have shown in their place, as sentences
+    basis: tuple[Basis, ...] = Calibration.basis  # for each device and tier, which figures are measured
 
     def choice(self, name: ChoiceName) -> Choice:
         return next(choice for choice in self.choices if choice.name == name)
@@ -90,7 +97,7 @@ class HeldOut:
 
     def __init__(self, rules: pl.DataFrame, views: pl.DataFrame) -> None:
         self._probabilities = rules.filter(~pl.col("withdrawn"))["probability"]
-        parts = {POINTER: views.filter(~pl.col("phone")), TOUCH: views.filter("phone")}
+        parts = {"pointer": views.filter(~pl.col("phone")), "touch": views.filter("phone")}
         self.replays = {device: TierReplay(rules, part) for device, part in parts.items()}
         self._views = {device: shown_pages(part).height for device, part in parts.items()}
 
@@ -101,7 +108,8 @@ class HeldOut:
         if not rules:
             return None
         pointer, touch = (
-            self.replays[each].immediate.at(chosen[each].immediate) for each in (POINTER, TOUCH)
+            self.replays[device.name].immediate.at(selection.immediate).wasting(device.immediate.waste)
+            for device, selection in chosen.items()
         )
         both = pointer + touch
         clicks = float(both.clicks.sum()) or 1
@@ -128,7 +136,7 @@ class HeldOut:
 
         That share of the visitors fetch early, and the others only as they press a link.
         """
-        if not any(len(self.replays[device].wait) for device in chosen):
+        if not any(len(self.replays[device.name].wait) for device in chosen):
             return ()
         ours = self._choice("forefetch", chosen, signed_out)
         hover = self._choice("hover", dict.fromkeys(chosen, Selection()), signed_out)
@@ -137,18 +145,18 @@ class HeldOut:
         return nothing, hover, ours, eager
 
     def _choice(self, name: ChoiceName, chosen: Selections, signed_out: float) -> Choice:
-        replays = [(self.replays[device], device, selection) for device, selection in chosen.items()]
+        replays = [(self.replays[device.name], device, selection) for device, selection in chosen.items()]
         wait = np.concatenate([replay.wait for replay, _, _ in replays])
         group = np.concatenate([replay.group for replay, _, _ in replays])
         saved = [
-            np.concatenate([replay.saved(device, one, signed_out, hover) for replay, device, one in replays])
-            for hover in _HOVERS
+            np.concatenate([replay.saved(device, one, signed_out, pace) for replay, device, one in replays])
+            for pace in _PACES
         ]
         wasted = signed_out * sum(replay.wasted(device, selection) for replay, device, selection in replays)
         sums = np.stack([np.bincount(group, each, GROUPS) for each in saved], axis=1, dtype=np.float64)
         clicks = np.bincount(group, minlength=GROUPS).astype(np.float64)[:, None]
         ends = 1000 * ratio_interval(sums, clicks, otherwise=0)
-        mean, views = 1000 * saved[1].mean(), sum(self._views[device] for device in chosen)
+        mean, views = 1000 * saved[1].mean(), sum(self._views[device.name] for device in chosen)
         exact = 1000 * wait.mean() - mean, mean, ends[0, 0], ends[1, 2], wasted / views
         # The last digits depend on the order of the sums, which differs from run to run.
         left, mean, low, high, extra = (round(float(figure), 6) for figure in exact)

@@ -1,6 +1,6 @@
 """Replaying page views against the rules that name next pages, for every threshold at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.browser.rules.candidates import LOWEST_PROBABILITY
-from forefetch.browser.rules.hovering import HOVER_SECONDS, PRESS, Device, Floats
+from forefetch.browser.rules.hovering import Device, Floats, skim_share
 from forefetch.mining.address_sketch import GROUPS
 from forefetch.mining.page_views import Timing, shown_pages
 
@@ -18,7 +18,6 @@ NO_LEVEL = -1
 EVERY_LINK = len(THRESHOLDS)  # the eager level of the plain rule, which takes all safe links
 _RESAMPLES = 1000
 _WORST_RULE = 3  # no rule by itself may waste more than this many budgets, however good the others are
-_LINKS_PER_PAGE = 30
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,11 @@ class RuleReplay:
         """The one column of this level."""
         clicks, *tables = (getattr(self, name) for name in self.__dataclass_fields__)
         return RuleReplay(clicks, *(table[:, [level]] * (level != NO_LEVEL) for table in tables))
+
+    def wasting(self, factor: float) -> "RuleReplay":
+        """With so many times the waste."""
+        fetches = self.instant + factor * (self.fetches - self.instant)
+        return replace(self, fetches=fetches, wasted_bytes=factor * self.wasted_bytes)
 
     def __add__(self, other: "RuleReplay") -> "RuleReplay":
         return RuleReplay(*(getattr(self, name) + getattr(other, name) for name in self.__dataclass_fields__))
@@ -107,11 +111,21 @@ class Selection(NamedTuple):
     eager: int = NO_LEVEL  # the least `share` of one that is eager; or `EVERY_LINK`
 
 
+def with_skims(views: pl.DataFrame) -> pl.DataFrame:
+    """Add the share of each click's passing hovers that are `skimmed` over links of the `early` rule.
+
+    As in `skim_share`, half of them are spread evenly over the page's links.
+    """
+    link = pl.when(pl.col("timing") != Timing.NO_CLICK).then("key")
+    evenly = pl.col("early").filter(link.is_first_distinct() & link.is_not_null()).mean().over("source")
+    return views.with_columns(skimmed=((pl.col("early") + evenly) / 2 * link.is_not_null()).fill_null(0))
+
+
 class TierReplay:
     """Page views against all tiers of rules.
 
     `views` also have the `wait` of each click, and say whether a route's rule `covers` it and fetches it
-    `early`, before the press.
+    `early`, before the press. They are `with_skims`.
     """
 
     def __init__(self, rules: pl.DataFrame, views: pl.DataFrame) -> None:
@@ -125,31 +139,32 @@ class TierReplay:
         self.wait, self._weight, self._covers, self._early = (
             clicks[name].cast(pl.Float64).to_numpy() for name in ("wait", "weight", "covers", "early")
         )
-        # Pointers cross unpopular links too, so half of the hovers are spread evenly over a page's links.
-        evenly = pl.col("early").filter(pl.col("key").is_first_distinct()).mean().over("source")
-        self._skimmed = float(clicks.select((pl.col("weight") * (pl.col("early") + evenly) / 2).sum()).item())
+        self._skimmed = float(self._weight @ clicks["skimmed"].to_numpy())
         timely = clicks["probability"] * (clicks["timing"] >= Timing.LIKELY)
         self._levels = levels_of(timely), levels_of(clicks["share"])
         self._gains: dict[Device, tuple[Floats, Floats, float]] = {}
 
-    def saved(self, device: Device, chosen: Selection, signed_out: float, hover: float) -> Floats:
+    def saved(self, device: Device, chosen: Selection, signed_out: float, pace: float) -> Floats:
         """The seconds that each click saves, if that share of the visitors fetch before the press."""
-        pressed, moderate, eager = self._by_trigger(device, hover)
+        pressed, moderate, eager, at_once = self._by_trigger(device, pace)
         immediate, level = self._levels
         early = np.where(
-            immediate <= chosen.immediate, self.wait, np.where(level <= chosen.eager, eager, moderate)
+            immediate <= chosen.immediate, at_once, np.where(level <= chosen.eager, eager, moderate)
         )
         return np.asarray(self._weight * (signed_out * early + (1 - signed_out) * pressed))
 
     def wasted(self, device: Device, chosen: Selection) -> float:
         """All fetches that no click uses, if everyone is signed out."""
-        hovered = device.moderate.waste * self._skimmed
+        # A link that has been fetched at once is not fetched again when it is hovered.
+        hovered = device.moderate.waste * max(self._skimmed - self._skims[0][chosen.immediate + 1], 0)
         return float(hovered + self.added(device)[chosen.immediate + 1, chosen.eager + 1])
 
     def added(self, device: Device) -> Floats:
-        """What each selection wastes beyond the moderate rule, in a table like that of `_by_selection`."""
-        at_once = (self.immediate.fetches - self.immediate.instant).sum(axis=0).clip(0)
-        skimmed = (device.eager.waste - device.moderate.waste) * self._skims
+        """The most that each selection wastes beyond the moderate rule, in a table as of `_by_selection`."""
+        at_once = device.immediate.waste * (self.immediate.fetches - self.immediate.instant).sum(axis=0).clip(
+            0
+        )
+        skimmed = (device.eager.waste - device.moderate.waste) * self._skims[1]
         return np.asarray(np.append(0, at_once)[:, None] + skimmed)
 
     def select(self, device: Device, budget: float, allowed: NDArray[np.bool_]) -> Selection:
@@ -161,8 +176,9 @@ class TierReplay:
         if device not in self._gains:
             self._gains[device] = self._gains_on(device)
         (seconds, clicks, left), wasted = self._gains[device], self.added(device)
-        rows = self.immediate.waste_intervals[1] <= budget
-        rows &= _WORST_RULE * budget * left >= 1 / THRESHOLDS - 1
+        allowance = budget / device.immediate.waste
+        rows = self.immediate.waste_intervals[1] <= allowance
+        rows &= _WORST_RULE * allowance * left >= 1 / THRESHOLDS - 1
         fits = allowed & (wasted - wasted[:, :1] <= budget * (clicks - clicks[:, :1]) + 1e-9)
         fits[1:] &= rows[:, None]
         # Of equal savings, the one with most immediate rules and fewest eager ones.
@@ -174,40 +190,44 @@ class TierReplay:
             return Selection(eager=EVERY_LINK)
         return Selection(row - 1, column - 1)
 
-    def _by_trigger(self, device: Device, hover: float) -> tuple[Floats, Floats, Floats]:
-        """What each click saves on the press, under the moderate rule, and under an eager one."""
-        pressed = PRESS.saved(self.wait) * self._covers
+    def _by_trigger(self, device: Device, pace: float = 1.0) -> tuple[Floats, Floats, Floats, Floats]:
+        """What each click saves on the press, under the moderate rule, an eager one and an immediate one."""
+        pressed = device.press.saved(self.wait) * self._covers
         moderate, eager = (
-            np.where(self._early, trigger.saved(self.wait, hover), pressed)
+            np.where(self._early, trigger.saved(self.wait, pace), pressed)
             for trigger in (device.moderate, device.eager)
         )
-        return pressed, moderate, eager
+        return pressed, moderate, eager, device.immediate.saved(self.wait)
 
     def _gains_on(self, device: Device) -> tuple[Floats, Floats, float]:
         """The seconds, and the shares of clicks' waits, that each selection saves beyond the moderate rule.
 
         With them comes the share of a wait that the moderate rule leaves.
         """
-        _, moderate, eager = self._by_trigger(device, HOVER_SECONDS)
+        _, moderate, eager, at_once = self._by_trigger(device)
         seconds, clicks = (
-            _by_selection(*self._levels, (self.wait - moderate) * weight, (eager - moderate) * weight)
+            _by_selection(*self._levels, (at_once - moderate) * weight, (eager - moderate) * weight)
             for weight in (self._weight, self._weight / self.wait)
         )
         return seconds, clicks, 1 - (moderate @ self._early) / max(self.wait @ self._early, 1e-9)
 
     @cached_property
-    def _skims(self) -> Floats:
-        """For each selection, the clicks' worth of passing hovers that fall on its eager links."""
+    def _skims(self) -> tuple[Floats, Floats]:
+        """The clicks' worth of passing hovers on immediate links by level, and on eager ones by selection."""
         weight = pl.col("weight").sum()
         rules = (
             self._rules.join(self._clicks.group_by("source").agg(clicks=weight), on="source")
             .join(self._clicks.group_by("source", "key").agg(own=weight), on=["source", "key"], how="left")
             .with_columns(others=pl.col("clicks") - pl.col("own").fill_null(0))
         )
-        skims = (rules["others"] * (rules["share"] + 1 / _LINKS_PER_PAGE) / 2).to_numpy()
-        table = _by_selection(levels_of(rules["probability"]), levels_of(rules["share"]), 0 * skims, skims)
-        table[:, -1] = self._skimmed
-        return table
+        skims = rules.select(pl.col("others") * skim_share(pl.col("share"))).to_series().to_numpy()
+        levels = levels_of(rules["probability"]), levels_of(rules["share"])
+        at_once, eager = (
+            _by_selection(*levels, skims, 0 * skims)[:, 0],
+            _by_selection(*levels, 0 * skims, skims),
+        )
+        eager[:, -1] = (self._skimmed - at_once).clip(0)
+        return at_once, eager
 
 
 def _by_selection(

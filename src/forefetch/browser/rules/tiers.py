@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from forefetch.browser.rules import candidates, hovering
+from forefetch.browser.rules import assumptions, candidates, hovering
+from forefetch.browser.rules.calibration import Calibration
 from forefetch.browser.rules.estimate import Estimate, HeldOut, Selections, extent_of
-from forefetch.browser.rules.hovering import POINTER, TOUCH
+from forefetch.browser.rules.hovering import Device
 from forefetch.browser.rules.links import SafeLinks
-from forefetch.browser.rules.replay import EVERY_LINK, Selection, TierReplay, levels_of
+from forefetch.browser.rules.replay import EVERY_LINK, Selection, TierReplay, levels_of, with_skims
 from forefetch.http.browsers import FOLLOWED_SINCE
 from forefetch.mining.clicks import ClickCounts
 from forefetch.mining.page_views import Timing
@@ -54,6 +55,7 @@ def choose_tiers(
 
     The `pressed` routes are in none. A host that is not `told` who is signed in saves only the press.
     """
+    clicks = clicks.without_floods()
     cut = held_out_from(clicks)
     early = clicks.until(held_out_from(clicks, cut))
     training = early.until(cut)
@@ -63,15 +65,19 @@ def choose_tiers(
     wait = pl.col("seconds").fill_null(pl.lit(logged).fill_null(asked or hovering.UNLOGGED_PAGE_SECONDS))
     follows = _follows(clicks.recent)
 
-    def prepared(views: pl.DataFrame, weight: pl.Expr) -> pl.DataFrame:
-        covered = links.covering(views, training.pages["key"])
-        return covered.with_columns(wait=wait.cast(pl.Float64) + hovering.ROUND_TRIP_SECONDS, weight=weight)
-
     late = site.facts.frame["key"].filter(site.judgement.urls["route"].is_in(list(pressed)))
     rules = _learned(training, latest, site, pages, late, options)
-    tuning = TierReplay(_learned(early, middle, site, pages, late, options), prepared(middle, pl.lit(1.0)))
-    held_out = HeldOut(rules, prepared(latest, follows.fill_null(hovering.UNLOGGED_FOLLOWERS)))
-    chooser = _Chooser(tuning, TierReplay(rules, prepared(middle, pl.lit(1.0))), held_out, options)
+    earlier_rules = _learned(early, middle, site, pages, late, options)
+    middle, latest = (with_skims(links.covering(views, training.pages["key"])) for views in (middle, latest))
+    calibration = Calibration.of(clicks, rules, latest)
+    pointer, touch = calibration.devices
+    wait = wait.cast(pl.Float64) + pl.when("phone").then(touch.round_trip).otherwise(pointer.round_trip)
+    rules, middle = calibration.capped(rules), middle.with_columns(wait=wait, weight=1.0)
+    held_out = HeldOut(
+        rules, latest.with_columns(wait=wait, weight=follows.fill_null(hovering.UNLOGGED_FOLLOWERS))
+    )
+    tuning = TierReplay(calibration.capped(earlier_rules), middle)
+    chooser = _Chooser(tuning, TierReplay(rules, middle), held_out, calibration.devices, options)
 
     budgets = sorted({*_CURVE_BUDGETS, float(options.budget)})
     points = {each: point for each in budgets if (point := held_out.point(each, chooser.select(each)))}
@@ -81,13 +87,10 @@ def choose_tiers(
     chosen = dict.fromkeys(chosen, Selection()) if too_little(figures) else chosen
 
     signed_in = links.signed_in_share(site.facts)
-    signed_out = 1 - (signed_in or 0)
+    seen_signed_out = calibration.signed_out if told else None
+    signed_out = 1 - (signed_in or 0) if seen_signed_out is None else seen_signed_out
     if_told = None if told else next(iter(held_out.choices(chosen, signed_out)[2:]), None)
-    page_seconds, phones, followers = latest.select(
-        pl.col("seconds").median(),
-        pl.col("phone").filter(_IS_CLICK).mean().fill_null(0),
-        follows.filter(_IS_CLICK).mean().alias("follows"),
-    ).row(0)
+    followers = latest.select(follows.filter(_IS_CLICK).mean()).item()
     figures = replace(
         figures,
         choices=held_out.choices(chosen, signed_out * told),
@@ -95,9 +98,11 @@ def choose_tiers(
         if_told=if_told,
         followers=hovering.UNLOGGED_FOLLOWERS if followers is None else followers,
         assumptions=(
-            *hovering.assumptions(page_seconds, asked, phones, followers),
-            _who_fetches_early(signed_in, told),
+            *assumptions.assumed(calibration, latest, asked, followers),
+            assumptions.who_fetches_early(signed_in, told, seen_signed_out),
         ),
+        measured=assumptions.measured(calibration),
+        basis=calibration.basis,
     )
     return _tiers(rules.filter(~pl.col("withdrawn")), chosen), figures, refusal
 
@@ -107,19 +112,20 @@ class _Chooser:
     tuning: TierReplay  # the rules of the first part, on the second
     final: TierReplay  # the exported rules on the same views, which shows their cost but not their gain
     held_out: HeldOut
+    devices: tuple[Device, Device]
     options: RuleOptions
 
     def select(self, budget: float, at_once: bool = True) -> Selections:
         """A host that cannot tell devices apart gives phones the pointer's rules, so none is eager."""
         sees_devices, cap = self.options.sees_devices, self.options.max_extra
-        chosen = {}
-        for device in (POINTER, TOUCH):
-            kind, latest = device if sees_devices else POINTER, self.held_out.replays[device]
+        chosen, pointer = {}, self.devices[0]
+        for device in self.devices:
+            kind, latest = device if sees_devices else pointer, self.held_out.replays[device.name]
             allowed = self.final.added(kind) <= cap * self.final.shown + 1e-9
             if sees_devices and latest.shown >= LEAST_CLICKS:
                 allowed &= latest.added(kind) <= _OVER_THE_CAP * cap * latest.shown + 1e-9
             allowed[1:] &= at_once
-            allowed[:, 1:] &= sees_devices and device is POINTER  # a phone would fetch all that is in view
+            allowed[:, 1:] &= sees_devices and device is pointer  # a phone would fetch all that is in view
             chosen[device] = self.tuning.select(kind, budget, allowed)
         return chosen
 
@@ -148,11 +154,11 @@ def _learned(
 
 
 def _tiers(rules: pl.DataFrame, chosen: Selections) -> Tiers:
-    likely, pointer = levels_of(rules["probability"]), chosen[POINTER]
+    likely, (pointer, touch) = levels_of(rules["probability"]), chosen.values()
     eager = (levels_of(rules["share"]) <= pointer.eager) & (likely > pointer.immediate)
     rules = rules.select("page", "url", "probability").with_columns(
         pointer=likely <= pointer.immediate,
-        touch=likely <= chosen[TOUCH].immediate,
+        touch=likely <= touch.immediate,
         eager=eager & (pointer.eager != EVERY_LINK),
     )
     return Tiers(rules.filter(pl.any_horizontal("pointer", "touch", "eager")), pointer.eager == EVERY_LINK)
@@ -163,19 +169,6 @@ def _follows(views: pl.DataFrame) -> pl.Expr:
     follows = pl.col("follows").cast(pl.Float64)
     is_older = (pl.col("time").max() < FOLLOWED_SINCE) & (follows.mean() < 0.05)
     return pl.when(~pl.lit(views.select(is_older).item(), pl.Boolean)).then(follows)
-
-
-def _who_fetches_early(signed_in: float | None, told: bool) -> str:
-    if not told:
-        return (
-            "Nothing shows who is signed in, and nearly every visitor has some unknown cookie, so all are "
-            "counted as fetching a link only as it is pressed."
-        )
-    if signed_in is None:
-        return "The log has everyone signed in, which is taken to be at a proxy and not on the site."
-    return (
-        f"Signed-in visitors, who fetch a link only as it is pressed, make {signed_in:.0%} of the page views."
-    )
 
 
 def held_out_from(clicks: ClickCounts, until: float = math.inf) -> float:
