@@ -8,13 +8,13 @@ import forefetch
 from forefetch import ForefetchError, UsageError
 from forefetch.browser.targets.target import CREDENTIAL_HEADERS
 from forefetch.visitor import client
-from tests.browser.hosting import ALL_SERVERS, deployed, eagerness_of, rule_paths
+from tests.browser.hosting import ALL_SERVERS, deployed, eagerness_of, rule_paths, rules_of
 from tests.servers import fetch, open_folder
 from tests.sites import OPEN_SHOP, PHONE, crawled, request, running_origin, table, visits
 from tests.support import free_port
 
 PAGE = b'<p><a id="pricing" href="/pricing">Pricing</a><p><a id="about" href="/about">About</a>'
-PREFETCH = {"Sec-Purpose": "prefetch", "Sec-Speculation-Tags": '"forefetch"'}
+PREFETCH = {"Sec-Purpose": "prefetch", "Sec-Speculation-Tags": '"forefetch-moderate", "forefetch-press"'}
 STRANGERS = [{}, {"Cookie": "_ga=GA1.1.5; _gid=7"}, {"Cookie": "theme=dark; _ga=1"}]
 OTHERS = [
     {"Cookie": "sid=1"},
@@ -69,8 +69,19 @@ def test_a_personal_prefetch_by_our_rules_never_reaches_the_site(server, site):
         assert (answer.status, answer.headers["Cache-Control"]) == (429, "no-store"), headers
     assert not site.asked
     assert fetch(server.url + "/pricing", PREFETCH).status == 200
-    own = PREFETCH | {"Sec-Speculation-Tags": "null", "Cookie": "sid=1"}
-    assert fetch(server.url + "/pricing", own).status == 200
+
+
+def test_only_the_tags_of_early_rules_are_refused(server):
+    rules = rules_of(server, "/") + rules_of(server, "/", OTHERS[0])
+    assert {rule["eagerness"]: rule["tag"] for rule in rules}.items() >= {
+        ("immediate", "forefetch-immediate"),
+        ("moderate", "forefetch-moderate"),
+        ("conservative", "forefetch-press"),
+    }
+    early = ['"forefetch-immediate"', 'null, "forefetch-eager"', '"forefetch"']  # the last is of version 0.2
+    for tags in [*early, '"forefetch-press"', "null", '"forefetch-other"']:
+        answer = fetch(server.url + "/pricing", PREFETCH | OTHERS[0] | {"Sec-Speculation-Tags": tags})
+        assert answer.status == (429 if tags in early else 200), tags
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,15 @@ def test_a_gateway_that_signs_everyone_in(good):
     assert "takes even a visitor without cookies for a member" in faults["tier"]
 
 
+def test_tags_that_the_server_does_not_know(good):
+    """As when the rule files are of another version than the configuration that is loaded."""
+    swap = f"sub_filter_types {RULES_TYPE}; sub_filter_once off; sub_filter forefetch-moderate forefetch-new;"
+    with through(good, own=swap + "proxy_set_header Accept-Encoding '';") as cdn:
+        result = checked(cdn)
+    assert_only_fault(result, "members", "reload it")
+    assert "do not name their tiers" in said(result, "advice")["rule-files"]
+
+
 def test_nothing_is_installed(site):
     assert_only_fault(checked(site), "header", "no export is installed")
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Literal, Self
 
+from forefetch.http.browsers import TIERS
 from forefetch.http.members import Members
 
 FOLDER = "/forefetch/"
@@ -28,8 +29,9 @@ RULES_CACHE_CONTROL = "private, no-cache"
 RULES_VARY = "Cookie, Authorization, User-Agent"
 SCRIPT_CACHE_CONTROL = "max-age=600"
 
-# Browsers send this in Sec-Speculation-Tags with each prefetch that is meant for signed-out visitors alone.
-TAG = "forefetch"
+# Found in the Sec-Speculation-Tags of a prefetch that is meant for signed-out visitors alone. Open tabs may
+# have the rules of version 0.2, whose tag names no tier. \x22 is a quote that every configuration can hold.
+EARLY_TAG = rf"\x22forefetch(?:-(?:{'|'.join(TIERS[:-1])}))?\x22"
 # The answer to such a prefetch if they have signed in after all. Some CDNs keep a 503, and show it to others.
 REFUSED = 429
 

@@ -32,7 +32,7 @@ _SCRIPT_FIELDS = {
 _OWN = (published.FOLDER.encode(), published.BEACONS_FOLDER.encode())
 _RULES_FOLDER = published.RULES_FOLDER.encode()
 _BEACONS = (published.USED_PATH, published.TIMING_PATH)
-_TAGS, _TAG = b"sec-speculation-tags", f'"{published.TAG}"'.encode()
+_TAGS, _EARLY_TAG = b"sec-speculation-tags", re.compile(published.EARLY_TAG.encode())
 _TOUCH_AGENT = re.compile(TOUCH_AGENT.encode())
 _PAGE_TYPES = (b"text/html", b"application/xhtml")
 
@@ -68,7 +68,7 @@ class Responder:
         `signed_in` is what the application says of the visitor. It matters only if `depends_on_visitor`.
         """
         fields, target = request.fields, request.target.removeprefix(prefix) if prefix else request.target
-        if _TAGS in fields and _TAG in fields[_TAGS] and self._rules.members.sent(fields, signed_in):
+        if _is_early(fields) and self._rules.members.sent(fields, signed_in):
             return _REFUSED
         if not (target.startswith(_OWN) and request.method in (b"GET", b"HEAD")):
             return None
@@ -118,8 +118,11 @@ class Responder:
 
 def depends_on_visitor(request: Request, prefix: bytes = b"") -> bool:
     """Whether the answer may depend on who is signed in: for a rule file or an early prefetch."""
-    is_tagged = _TAGS in request.fields and _TAG in request.fields[_TAGS]
-    return is_tagged or request.target.removeprefix(prefix).startswith(_RULES_FOLDER)
+    return _is_early(request.fields) or request.target.removeprefix(prefix).startswith(_RULES_FOLDER)
+
+
+def _is_early(fields: Fields) -> bool:
+    return _TAGS in fields and bool(_EARLY_TAG.search(fields[_TAGS]))
 
 
 def _page_lines(rules: PublishedRules, page: str) -> Lines:

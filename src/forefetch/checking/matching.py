@@ -30,6 +30,7 @@ class DocumentRule:
         self._forbidden: list[str] = []
         try:
             self.tier = TIERS[TIERS.index(rule["eagerness"])]
+            self.tag = str(rule.get("tag", ""))
             for condition in rule["where"]["and"]:
                 ((kind, value),) = condition.get("not", condition).items()
                 if kind == "href_matches":

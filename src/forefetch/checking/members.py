@@ -10,6 +10,8 @@ from forefetch.checking.install import MEMBER, Asking, Install
 from forefetch.checking.tour import prefetch
 from forefetch.http.members import SIGN_IN_URL
 
+_TAG = re.compile("[a-z-]{1,40}")
+
 
 def check_members(install: Install) -> Iterator[CheckFinding]:
     """The check cannot sign in, so it sends the cookie by which every export knows a member."""
@@ -26,7 +28,9 @@ def _on_server(install: Install) -> tuple[Level, str, str]:
             f"Serve {RULES_FOLDER} by the exported configuration, not as plain files, and have {between} "
             "pass cookies on to it and keep no copy.",
         )
-    answer = prefetch(install.asker, view.url, MEMBER)
+    # The tag that browsers really send, which a server that was not reloaded after an upgrade may not know.
+    tags = (rule.tag for rule in install.rules(view, Asking()) if rule.is_early and _TAG.fullmatch(rule.tag))
+    answer = prefetch(install.asker, view.url, MEMBER, next(tags, ""))
     if answer.response.status == REFUSED:
         return (
             "ok",
@@ -45,8 +49,8 @@ def _on_server(install: Install) -> tuple[Level, str, str]:
     return (
         "fault",
         f"{said}, so a tab from before the sign-in still fetches early.",
-        f"Put forefetch's lines first in the site's configuration, and have {between} pass cookies and "
-        "Sec-Speculation-Tags on.",
+        f"Put forefetch's lines first in the site's configuration, reload it, and have {between} pass "
+        "cookies and Sec-Speculation-Tags on.",
     )
 
 

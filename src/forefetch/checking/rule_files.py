@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from forefetch.browser import published
-from forefetch.browser.rules.documents import MOST_BYTES
+from forefetch.browser.rules.documents import MOST_BYTES, tag_of
 from forefetch.checking.answers import field, in_front, media_type, status_of
 from forefetch.checking.findings import CheckFinding, clipped, merged
 from forefetch.checking.install import MEMBER, Asking, Install
@@ -58,6 +58,13 @@ def _fault(install: Install, path: str, answer: SiteAnswer, takes_any_type: bool
     except ForeignRule as error:
         return f"{error}.", _COPY_AGAIN
     return None
+
+
+def check_tags(install: Install) -> Iterator[CheckFinding]:
+    """A prefetch names its rule's tag, and so the log shows what each tier costs and saves."""
+    if any(rule.tag != tag_of(rule.tier) for view in install.views for rule in install.rules(view)):
+        detail = "The rules' tags do not name their tiers, so the log cannot show which tier pays."
+        yield CheckFinding("rule-files", "advice", detail, "Export again, and reload.")
 
 
 def check_size(install: Install) -> Iterator[CheckFinding]:

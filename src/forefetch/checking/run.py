@@ -14,7 +14,7 @@ from forefetch.checking.findings import CheckFinding, CheckResult, merged
 from forefetch.checking.install import Install
 from forefetch.checking.matching import ForeignRule
 from forefetch.checking.members import check_members
-from forefetch.checking.rule_files import check_caching, check_rule_files, check_size
+from forefetch.checking.rule_files import check_caching, check_rule_files, check_size, check_tags
 from forefetch.checking.scripts import check_beacons, check_loader, check_policies
 from forefetch.checking.settings import CheckOptions
 from forefetch.checking.tiers import check_coverage, check_tiers
@@ -30,6 +30,7 @@ from forefetch.visitor.vouching import vouched_for
 _OF_DELIVERY = (check_header, check_prefetches, check_loader, check_rule_files)
 # These need rules that can be read.
 _OF_THE_RULES = (
+    check_tags,
     check_size,
     check_caching,
     check_tiers,

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import polars as pl
 
-from forefetch.browser.published import REFUSED, TAG
+from forefetch.browser.published import REFUSED
+from forefetch.browser.rules.documents import tag_of
 from forefetch.checking.answers import field, media_type, status_of
 from forefetch.checking.findings import CheckFinding, clipped
 from forefetch.checking.views import PageView
@@ -44,9 +45,9 @@ def busiest_pages(site: JudgedSite) -> dict[str, str]:
     return {url: site.routes[route].pattern for url, route in pages.select("url", "route").iter_rows()}
 
 
-def prefetch(asker: Asker, url: str, cookies: str = "") -> SiteAnswer:
-    """Ask for a page as a browser does before the press."""
-    headers = {"sec-purpose": "prefetch", "sec-speculation-tags": f'"{TAG}"'}
+def prefetch(asker: Asker, url: str, cookies: str = "", tag: str = "") -> SiteAnswer:
+    """Ask for a page as a browser does by the rule with this tag; by default, on hover."""
+    headers = {"sec-purpose": "prefetch", "sec-speculation-tags": f'"{tag or tag_of("moderate")}"'}
     return asker.get(url, cookies, headers=headers, any_status=True)
 
 

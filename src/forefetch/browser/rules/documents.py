@@ -25,6 +25,7 @@ from forefetch.browser.published import (
 )
 from forefetch.browser.rules.conditions import Condition, Links
 from forefetch.browser.rules.plan import RulePlan, plan_rules
+from forefetch.http.browsers import TAG
 from forefetch.options import RuleOptions, SafetyRules
 from forefetch.predict.site import Site
 from forefetch.traffic.encoding.keys import stable_key
@@ -68,6 +69,10 @@ def plain(plan: RulePlan, eagerness: str) -> str:
     return _document(
         _route_rules(plan, plan.early, eagerness) + _route_rules(plan, plan.pressed, "conservative")
     )
+
+
+def tag_of(eagerness: str) -> str:
+    return TAG + eagerness.replace("conservative", "press")
 
 
 def rule_path(page: str) -> str:
@@ -124,15 +129,13 @@ def _route_rules(plan: RulePlan, links: Links, eagerness: str) -> list[Rule]:
 
 
 def _rule(plan: RulePlan, links: list[Condition], eagerness: str, opted_out: str = _OPTED_OUT) -> Rule:
-    """Any rule that fetches before the press is for signed-out visitors, and is tagged as such."""
+    """Any rule that fetches before the press is for signed-out visitors. Its tag says which it is."""
     is_early = eagerness != "conservative"
     selectors = filter(None, [plan.members.selector * is_early, _IN_RULES_GROUP * bool(plan.options.control)])
     conditions: list[Condition] = [{"selector_matches": selector} for selector in selectors]
     opted_out = ",".join(filter(None, [opted_out, plan.members.vetoing_selector * is_early]))
     conditions += [{"not": {"selector_matches": opted_out}}, *links]
-    return {"where": {"and": conditions}, "eagerness": eagerness} | (
-        {"tag": published.TAG} if is_early else {}
-    )
+    return {"where": {"and": conditions}, "eagerness": eagerness, "tag": tag_of(eagerness)}
 
 
 def _document(prefetch: list[Rule], **others: object) -> str:

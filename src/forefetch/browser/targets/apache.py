@@ -22,7 +22,7 @@ SetEnvIf Request_URI ^ FOREFETCH_PERSONAL
 SetEnvIf Cookie "{guest_cookies}" !FOREFETCH_PERSONAL
 SetEnvIf Cookie "{member_cookies}" FOREFETCH_PERSONAL
 SetEnvIf "^(?:{credentials})$" . FOREFETCH_PERSONAL
-<If "-n reqenv('FOREFETCH_PERSONAL') && req_novary('Sec-Speculation-Tags') =~ /\x22{tag}\x22/">
+<If "-n reqenv('FOREFETCH_PERSONAL') && req_novary('Sec-Speculation-Tags') =~ /{early_tag}/">
     Redirect {refused}
     Header always set Cache-Control no-store
 </If>

@@ -36,7 +36,7 @@ map "{{forefetch_visitor}} {{http.request.orig_uri.path}}" {{forefetch_file}} {{
 }}
 @forefetch_refused {{
 	vars {{forefetch_visitor}} member
-	header_regexp Sec-Speculation-Tags `"{tag}"`
+	header_regexp Sec-Speculation-Tags `{early_tag}`
 }}
 # The site's handle blocks for its own paths would come first, so the request leaves those paths.
 rewrite @forefetch_refused /.forefetch/refused

@@ -157,7 +157,7 @@ def _bundle(plan: RulePlan, place: Place) -> Bundle:
     values |= {
         "site": site,
         "cleared": _CLEARED,
-        "tagged": rf'^on .*"{published.TAG}".*\n',
+        "tagged": rf"^on .*{published.EARLY_TAG}.*\n",
         "credentials": "".join(
             f"$http_{name.lower().replace('-', '_')}" for name in target.CREDENTIAL_HEADERS
         ),
