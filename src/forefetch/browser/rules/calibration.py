@@ -1,32 +1,27 @@
-"""Replacing what is assumed about pointers and phones by what a site's own prefetches show.
-
-The log does not say which rules were deployed, but each used prefetch says which link a tier covered. Its
-link's share of the clicks then tells how many passing hovers, or how many views, that one use stands for.
-Dividing a tier's waste by that sum gives a rate which holds for other rules too.
-"""
+"""Replacing what is assumed about pointers and phones by what a site's own prefetches show."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 
-from forefetch.browser.rules.hovering import POINTER, TOUCH, Device, Trigger, skim_share
+from forefetch.browser.rules.candidates import LOWEST_PROBABILITY
+from forefetch.browser.rules.hovering import POINTER, TOUCH, Device, Trigger
+from forefetch.browser.rules.waste import toward, with_exposure, with_waste
 from forefetch.http.browsers import TIERS
 from forefetch.mining.address_sketch import FEWEST_GROUPS, at_least, usual_most
 from forefetch.mining.clicks import ClickCounts
-from forefetch.mining.page_views import Timing, shown_pages
-from forefetch.mining.prefetch_rows import with_common_period
+from forefetch.mining.prefetch_rows import YIELDS, with_common_period
 from forefetch.traffic.clock import DAY
 from forefetch.traffic.prefetches.tagged import whole_wait
 
 Source = Literal["measured", "assumed"]
 
-_PRIOR_CLICKS = 5  # what an assumption weighs beside the counts
 _REPORTED = 0.8  # the share of uses that beacons must report; with fewer, many uses leave no trace
 _HOVERS = np.geomspace(0.1, 5, 60)
 _SETTLING_CLICKS = 25  # so many leave a median hover as open as the published range does
-_WEIGHT, _USED = pl.col("weight"), pl.col("used")
+_WEIGHT, _USED, _TIER = pl.col("weight"), pl.col("used"), pl.col("tier")
 _IS_REPORTED = pl.col("ttfb").is_not_null()
 
 
@@ -48,51 +43,62 @@ class Calibration:
     basis: tuple[Basis, ...] = tuple(Basis(each.name, tier) for each in (POINTER, TOUCH) for tier in TIERS)
     signed_out: float | None = None  # the share of clicks by visitors who fetch before the press
     lacks_script: bool = False  # prefetches are logged, but too few of their uses are reported
-    yields: pl.DataFrame = field(default_factory=lambda: ClickCounts().yields)
+    yields: pl.DataFrame = field(default_factory=YIELDS.to_frame)
 
     @classmethod
     def of(cls, clicks: ClickCounts, rules: pl.DataFrame, views: pl.DataFrame) -> Self:
-        """From a site's counts, its `rules` for next pages, and latest `views` that say which are `early`."""
-        rows = _since_the_script(_evened(with_common_period(clicks.prefetches)))
-        if rows["group"].n_unique() < FEWEST_GROUPS:
+        """From a site's counts, its `rules` for next pages, and its latest `views` `with_skims`."""
+        if not _has_crowd(clicks.prefetches):
             return cls()
+        rows = _since_the_script(_evened(with_common_period(clicks.prefetches)))
         used, reported = rows.select(_WEIGHT.dot(_USED), _WEIGHT.dot(_IS_REPORTED).alias("reported")).row(0)
         if reported < _REPORTED * used or not (reported or rows["source"].max()):
             return cls(lacks_script=True)
-        rows = _with_exposure(rows, clicks, rules, views)
-        pointer, touch = (_fitted(each, rows.filter(phone=each is TOUCH)) for each in (POINTER, TOUCH))
-        yields = clicks.yields.filter(at_least(pl.col("crowd")) >= FEWEST_GROUPS)
-        devices, basis = (pointer.device, touch.device), pointer.basis + touch.basis
-        return cls(devices, basis, _signed_out(rows, views), yields=yields)
+        rows = with_exposure(rows, clicks, rules, views)
+        parts = {device: rows.filter(phone=device is TOUCH) for device in (POINTER, TOUCH)}
+        basis = {device: [_basis(device, tier, part) for tier in TIERS] for device, part in parts.items()}
+        pointer, touch = (_fitted(device, part, basis[device]) for device, part in parts.items())
+        uses = _last_uses(rows.filter(pl.col("key").is_in(views.filter("early")["key"].implode())))
+        return cls(
+            (pointer, touch),
+            (*basis[POINTER], *basis[TOUCH]),
+            _share(uses, _TIER != "press") if _has_crowd(uses) else None,
+            yields=clicks.yields.filter(at_least(pl.col("crowd")) >= FEWEST_GROUPS),
+        )
 
     def capped(self, rules: pl.DataFrame) -> pl.DataFrame:
         """The rules, none likelier than the use of its own prefetches allows.
 
-        A link may be clicked often and still not pay, as when a script handles the click.
+        A link may be clicked often and still not pay, as when the browser cannot use what it fetched.
         """
         most = (_USED + 3 * _USED.sqrt() + 4) / pl.col("fetched")
         kept = (pl.col("most") / pl.col("probability")).clip(upper_bound=1).fill_null(1)
         yields = self.yields.select("source", "key", most=most)
         rules = rules.join(yields, on=["source", "key"], how="left", maintain_order="left")
-        return rules.with_columns(pl.col("probability", "share") * kept).drop("most")
+        rules = rules.with_columns(pl.col("probability", "share") * kept).drop("most")
+        return rules.filter(pl.col("probability") >= LOWEST_PROBABILITY)
 
 
 def _evened(rows: pl.DataFrame) -> pl.DataFrame:
-    """No group of addresses weighs more in a tier, or has longer times, than several others do."""
-    tier = ("phone", "tier")
-    times = ("seconds", "round_trip")
+    """The rows, weighed so that no group of addresses counts for more in a tier than several others do.
+
+    Age sets which rows count most, but not how sure they are, or a withdrawn tier would soon drift back.
+    """
+    tier, times = ("phone", "tier"), ("seconds", "round_trip")
     groups = rows.group_by(*tier, "group").agg(_WEIGHT.sum(), pl.col(times).max())
+    kept = pl.min_horizontal(usual_most(_WEIGHT, 0.1).over(tier) / _WEIGHT, 1).fill_nan(0)
     limits = groups.select(
         *tier,
         "group",
         *(usual_most(pl.col(name), 0.02).over(tier).alias(f"most_{name}") for name in times),
-        kept=(usual_most(_WEIGHT, 0.1).over(tier) / _WEIGHT).clip(upper_bound=1).fill_nan(0),
+        kept=kept,
     )
-    return rows.join(limits, on=[*tier, "group"], maintain_order="left").with_columns(
+    rows = rows.join(limits, on=[*tier, "group"], maintain_order="left").with_columns(
         *(pl.col(name).clip(upper_bound=f"most_{name}") for name in times),
         weight=_WEIGHT * pl.col("kept"),
         saved=(1 - pl.col("ttfb") / whole_wait(POINTER.round_trip)).clip(-1, 1).fill_nan(0),
     )
+    return rows.with_columns((_WEIGHT / _WEIGHT.mean()).fill_nan(0))
 
 
 def _since_the_script(rows: pl.DataFrame) -> pl.DataFrame:
@@ -101,108 +107,41 @@ def _since_the_script(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("time") >= reports[2]) if len(reports) > 2 else rows
 
 
-def _with_exposure(
-    rows: pl.DataFrame, clicks: ClickCounts, rules: pl.DataFrame, views: pl.DataFrame
-) -> pl.DataFrame:
-    """Add what each use stands for: the `skims` that fall on its link, and the views `in_vain` of its page.
+def _basis(device: Device, tier: str, rows: pl.DataFrame) -> Basis:
+    rows = rows.filter(tier=tier)
+    sources: tuple[Source, Source] = ("assumed", "measured")
+    cost, saving = (sources[_has_crowd(part)] for part in (rows, rows.drop_nulls("saved")))
+    return Basis(device.name, tier, cost, saving, rows.height, int(rows["used"].sum()))
 
-    `all_skims` are those on all links, for each click. Skims are in clicks' worth, as in a replay.
-    """
-    link, share = ["source", "key"], pl.col("clicked")
-    counts = clicks.until(np.inf).links.with_columns(
-        clicked=pl.col("clicks") / pl.col("clicks").sum().over("source")
+
+def _fitted(device: Device, rows: pl.DataFrame, basis: list[Basis]) -> Device:
+    """The device as its prefetches show it, in the tiers that enough addresses have fetched."""
+    seen = {one.tier for one in basis if one.cost == "measured"}
+    timed = [one.tier for one in basis if one.saving == "measured"]
+    trips = rows.filter(_TIER.is_in(timed)).drop_nulls("round_trip")
+    round_trip = toward(
+        device.round_trip, *trips.select(pl.col("round_trip").dot(_WEIGHT), _WEIGHT.sum()).row(0)
     )
-    ruled = rules.filter(~pl.col("withdrawn")).join(counts, on=link)
-    ruled = ruled.select(*link, skims=(1 - share) * skim_share(pl.col("share")) / share)
-    early = views.filter("early", pl.col("timing") != Timing.NO_CLICK).join(ruled, on=link, how="left")
-    skims = pl.col("skims")
-    everywhere, elsewhere = (
-        early.select(
-            (views["skimmed"].sum() / pl.len()).alias("all"),
-            ((views["skimmed"].sum() - skims.sum()) / skims.null_count().clip(1)).clip(0),
-        )
-        .fill_nan(1)
-        .row(0)
-    )
-    rows = rows.join(ruled, on=link, how="left", maintain_order="left")
-    rows = rows.join(
-        _views_in_vain(clicks.recent, rows), on=["phone", *link], how="left", maintain_order="left"
-    )
-    return rows.with_columns(skims.fill_null(elsewhere), all_skims=pl.lit(everywhere))
-
-
-def _views_in_vain(views: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-    """For each device and link, what a replay of the time of the `rows` would waste for each click on it."""
-    views = views.filter(pl.col("time") >= rows.filter(tier="immediate")["time"].min(), "follows")
-    shown = shown_pages(views).group_by("phone", source="key").len("shown")
-    timely = (pl.col("timing") >= Timing.LIKELY).sum()
-    links = (
-        views.filter(pl.col("source") != 0).group_by("phone", "source", "key").agg(pl.len(), timely=timely)
-    )
-    in_vain = (pl.col("shown") - pl.col("timely").cast(pl.Float64)).clip(0) / pl.col("len")
-    return links.join(shown, on=["phone", "source"]).select("phone", "source", "key", in_vain=in_vain)
-
-
-class _Fit(NamedTuple):
-    device: Device
-    basis: tuple[Basis, ...]
-
-
-def _fitted(device: Device, rows: pl.DataFrame) -> _Fit:
-    """The device as its prefetches show it. A tier that too few addresses have fetched stays as assumed."""
-    every = {tier: rows.filter(tier=tier) for tier in TIERS}
-    seen = {tier: part for tier, part in every.items() if part["group"].n_unique() >= FEWEST_GROUPS}
-    reports = {tier: part.drop_nulls("saved") for tier, part in seen.items()}
-    timed = {tier: part for tier, part in reports.items() if part["group"].n_unique() >= FEWEST_GROUPS}
-    trips = pl.concat([rows.clear(), *seen.values()]).drop_nulls("round_trip")
-    round_trip = _rate(trips, pl.col("round_trip"), pl.lit(1), device.round_trip)
-    wastes = _wastes(device, seen, rows)
-    triggers: dict[str, Trigger] = {tier: getattr(device, tier) for tier in TIERS}
-    hovered = [tier for tier in ("eager", "moderate") if tier in timed and device is POINTER]
-    for tier, trigger in triggers.items():
-        # One tier's hovers tell of the other's, until that is measured too.
-        like = tier if tier in timed else next(iter(hovered), None) if np.isfinite(trigger.delay) else None
-        if like:
-            fit = _timed(getattr(device, like), timed[like], round_trip)
-            trigger = fit._replace(delay=trigger.delay)
-        triggers[tier] = trigger._replace(waste=wastes.get(tier, 0))
-    basis = tuple(
-        Basis(
-            device.name,
-            tier,
-            _source(tier in seen),
-            _source(tier in timed),
-            part.height,
-            int(part["used"].sum()),
-        )
-        for tier, part in every.items()
-    )
-    return _Fit(Device(device.name, **triggers, round_trip=round_trip), basis)
-
-
-def _wastes(device: Device, seen: dict[str, pl.DataFrame], rows: pl.DataFrame) -> dict[str, float]:
-    """The `waste` of each tier's trigger."""
-    none, skims = rows.clear(), pl.col("skims")
-    # The moderate rule has the hovers that fall on no link of an earlier tier.
-    early = rows.filter("common", pl.col("tier") != "press") if "moderate" in seen else none
-    is_moderate = pl.col("tier") == "moderate"
-    left = _USED * (pl.col("all_skims") - skims * ~is_moderate)
-    moderate = _rate(early, ~_USED & is_moderate, left, device.moderate.waste)
-    prior = device.eager.waste * max(moderate / device.moderate.waste if device is POINTER else 1, 1)
-    eager = _rate(seen.get("eager", none), ~_USED, _USED * skims, prior)
-    at_once = seen.get("immediate", none).drop_nulls("in_vain")
-    return {
-        "moderate": moderate,
-        "eager": max(eager, moderate),
-        "immediate": _rate(at_once, ~_USED, _USED * pl.col("in_vain"), device.immediate.waste),
+    triggers: dict[str, Any] = {
+        tier: _timed(getattr(device, tier), rows.filter(tier=tier), round_trip) for tier in timed
     }
+    for tier, other in (("moderate", "eager"), ("eager", "moderate")):
+        if other in timed and tier not in timed and device is POINTER:  # both wait on the same hovers
+            own = getattr(device, tier)
+            triggers[tier] = triggers[other]._replace(delay=own.delay, waste=own.waste)
+    uses = _last_uses(rows.filter(_TIER != "press"))
+    deployed = (
+        (_share(uses, _TIER == "immediate"), _share(uses, _TIER == "eager")) if _has_crowd(uses) else None
+    )
+    return with_waste(device._replace(**triggers, round_trip=round_trip, deployed=deployed), rows, seen)
 
 
-def _timed(trigger: Trigger, reports: pl.DataFrame, round_trip: float) -> Trigger:
+def _timed(trigger: Trigger, rows: pl.DataFrame, round_trip: float) -> Trigger:
     """The trigger with the hover, and then the lead, at which it saves what was reported."""
-    wait, weight, share = reports.select(whole_wait(round_trip), _WEIGHT, "saved").to_numpy().astype(float).T
-    weight, trust = weight / (weight.sum() or 1), len(wait) / (len(wait) + _PRIOR_CLICKS)
-    saved = weight @ (trust * share * wait + (1 - trust) * trigger.saved(wait))
+    reports = rows.drop_nulls("saved").select(whole_wait(round_trip), _WEIGHT, "saved").cast(pl.Float64)
+    wait, weight, share = reports.to_numpy().T
+    weight = weight / (weight.sum() or 1)
+    saved = toward(weight @ trigger.saved(wait), len(wait) * (weight @ (share * wait)), len(wait))
     trigger = trigger._replace(lead=0.0, doubt=min((_SETTLING_CLICKS / len(wait)) ** 0.5, 1))
     if np.isfinite(trigger.delay):
         curve = [weight @ trigger._replace(hover=hover).saved(wait) for hover in _HOVERS]
@@ -212,24 +151,14 @@ def _timed(trigger: Trigger, reports: pl.DataFrame, round_trip: float) -> Trigge
     return trigger._replace(lead=float(np.clip((saved - pointed) / max(room, 1e-9), -1, 1)))
 
 
-def _signed_out(rows: pl.DataFrame, views: pl.DataFrame) -> float | None:
-    """Of the last day's used prefetches of `early` links, the share that were not of the press tier."""
-    covered = pl.col("key").is_in(views.filter("early")["key"].implode())
-    uses = rows.filter("common", _USED, covered, pl.col("time") >= pl.col("time").max() - DAY)
-    if uses["group"].n_unique() < FEWEST_GROUPS:
-        return None
-    return float(uses.select(_WEIGHT.dot(pl.col("tier") != "press") / _WEIGHT.sum()).item())
+def _last_uses(rows: pl.DataFrame) -> pl.DataFrame:
+    """The used prefetches of the last day, which show what is deployed now."""
+    return rows.filter("common", _USED, pl.col("time") >= pl.col("time").max() - DAY)
 
 
-def _rate(rows: pl.DataFrame, part: pl.Expr, whole: pl.Expr, assumed: float) -> float:
-    """The ratio of two weighted sums, which moves from the `assumed` one as they grow."""
-    # Age sets which rows count most, but not how sure they are, or a withdrawn tier would drift back.
-    weight = _WEIGHT * pl.col("kept").sum() / _WEIGHT.sum()
-    parts, wholes = (
-        rows.select((weight * part).sum().alias("part"), (weight * whole).sum()).fill_nan(0).row(0)
-    )
-    return float((parts + _PRIOR_CLICKS * assumed) / (max(wholes, 0) + _PRIOR_CLICKS))
+def _share(rows: pl.DataFrame, condition: pl.Expr) -> float:
+    return float(rows.select((_WEIGHT.dot(condition) / _WEIGHT.sum()).fill_nan(0)).item())
 
 
-def _source(is_measured: bool) -> Source:
-    return "measured" if is_measured else "assumed"
+def _has_crowd(rows: pl.DataFrame) -> bool:
+    return rows["group"].n_unique() >= FEWEST_GROUPS

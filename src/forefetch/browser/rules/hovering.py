@@ -10,7 +10,6 @@ from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -19,7 +18,6 @@ PRESS_SECONDS = 0.115  # from pointer or finger down to the click; every documen
 HOVER_SECONDS, HOVER_SPREAD = 0.463, 0.67  # the median hover before a click; the deviation of its logarithm
 QUICK_HOVER_SECONDS, SLOW_HOVER_SECONDS = 0.319, 0.591  # other medians, for the ends of an interval
 SKIMS, SKIM_SECONDS, SKIM_SPREAD = 2, 0.08, 1.1  # links hovered and not clicked, for each click
-LINKS_PER_PAGE = 30
 ROUND_TRIP_SECONDS = 0.05  # of the network, which a logged duration leaves out
 UNLOGGED_PAGE_SECONDS = 0.5
 UNLOGGED_FOLLOWERS = 0.75  # about the share of today's page views that are Chromium's
@@ -51,6 +49,16 @@ def _after_hover(delay: float) -> Trigger:
 PRESS = Trigger(np.inf, 0)
 
 
+class Spread(NamedTuple):
+    """Where passing hovers fall: a link gets `popular` times its share of the page's clicks, and `even` more.
+
+    Pointers cross unpopular links too, so half of the hovers are taken to be spread over 30 links.
+    """
+
+    popular: float = 0.5
+    even: float = 0.5 / 30
+
+
 class Device(NamedTuple):
     name: Literal["pointer", "touch"]
     moderate: Trigger
@@ -58,15 +66,9 @@ class Device(NamedTuple):
     immediate: Trigger = Trigger(np.inf, 1, lead=1)  # its waste is a multiple of what a replay shows
     press: Trigger = PRESS
     round_trip: float = ROUND_TRIP_SECONDS
+    spread: Spread = Spread()
+    deployed: tuple[float, float] | None = None  # the shares of clicks that were lately immediate, and eager
 
 
 POINTER = Device("pointer", _after_hover(0.2), _after_hover(0.01))
 TOUCH = Device("touch", Trigger(np.inf, 0.05, 0.02), Trigger(np.inf, 15, 0.5))  # by what is in view
-
-
-def skim_share(share: pl.Expr) -> pl.Expr:
-    """The share of passing hovers that fall on a link, given its share of the page's clicks.
-
-    Pointers cross unpopular links too, so half of the hovers are spread evenly.
-    """
-    return (share + 1 / LINKS_PER_PAGE) / 2

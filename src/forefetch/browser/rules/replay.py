@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from forefetch.browser.rules.candidates import LOWEST_PROBABILITY
-from forefetch.browser.rules.hovering import Device, Floats, skim_share
+from forefetch.browser.rules.hovering import Device, Floats, Spread
 from forefetch.mining.address_sketch import GROUPS
 from forefetch.mining.page_views import Timing, shown_pages
 
@@ -17,6 +17,7 @@ THRESHOLDS = np.geomspace(0.95, LOWEST_PROBABILITY, 380).round(4)
 NO_LEVEL = -1
 EVERY_LINK = len(THRESHOLDS)  # the eager level of the plain rule, which takes all safe links
 _RESAMPLES = 1000
+_NEAR_THE_BEST = 0.95  # of what the best selection saves beyond the moderate rule
 _WORST_RULE = 3  # no rule by itself may waste more than this many budgets, however good the others are
 
 
@@ -114,7 +115,7 @@ class Selection(NamedTuple):
 def with_skims(views: pl.DataFrame) -> pl.DataFrame:
     """Add the share of each click's passing hovers that are `skimmed` over links of the `early` rule.
 
-    As in `skim_share`, half of them are spread evenly over the page's links.
+    As in `Spread`, half of them fall evenly over the page's links.
     """
     link = pl.when(pl.col("timing") != Timing.NO_CLICK).then("key")
     evenly = pl.col("early").filter(link.is_first_distinct() & link.is_not_null()).mean().over("source")
@@ -142,7 +143,7 @@ class TierReplay:
         self._skimmed = float(self._weight @ clicks["skimmed"].to_numpy())
         timely = clicks["probability"] * (clicks["timing"] >= Timing.LIKELY)
         self._levels = levels_of(timely), levels_of(clicks["share"])
-        self._gains: dict[Device, tuple[Floats, Floats, float]] = {}
+        self._gains, self._skims = cache(self._gains_on), cache(self._skims_by)
 
     def saved(self, device: Device, chosen: Selection, signed_out: float, pace: float) -> Floats:
         """The seconds that each click saves, if that share of the visitors fetch before the press."""
@@ -156,7 +157,9 @@ class TierReplay:
     def wasted(self, device: Device, chosen: Selection) -> float:
         """All fetches that no click uses, if everyone is signed out."""
         # A link that has been fetched at once is not fetched again when it is hovered.
-        hovered = device.moderate.waste * max(self._skimmed - self._skims[0][chosen.immediate + 1], 0)
+        hovered = device.moderate.waste * max(
+            self._skimmed - self._skims(device.spread)[0][chosen.immediate + 1], 0
+        )
         return float(hovered + self.added(device)[chosen.immediate + 1, chosen.eager + 1])
 
     def added(self, device: Device) -> Floats:
@@ -164,31 +167,42 @@ class TierReplay:
         at_once = device.immediate.waste * (self.immediate.fetches - self.immediate.instant).sum(axis=0).clip(
             0
         )
-        skimmed = (device.eager.waste - device.moderate.waste) * self._skims[1]
+        skimmed = (device.eager.waste - device.moderate.waste) * self._skims(device.spread)[1]
         return np.asarray(np.append(0, at_once)[:, None] + skimmed)
 
-    def select(self, device: Device, budget: float, allowed: NDArray[np.bool_]) -> Selection:
+    def select(
+        self, device: Device, budget: float, allowed: NDArray[np.bool_], change: Floats | None
+    ) -> Selection:
         """Of the `allowed` selections, the one that saves most waiting within the budget.
 
         Immediate rules must keep within it at the high end of their interval. Eager ones count a click as
-        instant by the share of its wait that they save.
+        instant by the share of its wait that they save. Many mixes save about the same, so given the
+        `change` that each would be, the least one that comes near the best is taken.
         """
-        if device not in self._gains:
-            self._gains[device] = self._gains_on(device)
-        (seconds, clicks, left), wasted = self._gains[device], self.added(device)
+        (seconds, clicks, left), wasted = self._gains(device), self.added(device)
         allowance = budget / device.immediate.waste
         rows = self.immediate.waste_intervals[1] <= allowance
         rows &= _WORST_RULE * allowance * left >= 1 / THRESHOLDS - 1
         fits = allowed & (wasted - wasted[:, :1] <= budget * (clicks - clicks[:, :1]) + 1e-9)
         fits[1:] &= rows[:, None]
         # Of equal savings, the one with most immediate rules and fewest eager ones.
-        saved = np.where(fits, seconds.round(6), -1)[::-1]
-        row, column = map(int, np.unravel_index(np.argmax(saved), saved.shape))
+        saved = np.where(fits, seconds.round(6), -1)
+        best = saved if change is None else np.where(saved >= _NEAR_THE_BEST * saved.max(), -change, -np.inf)
+        row, column = map(int, np.unravel_index(np.argmax(best[::-1]), best.shape))
         row = len(THRESHOLDS) - row
         # Whatever its price, the plain eager rule is better if it saves more for no more requests.
         if allowed[0, -1] and seconds[0, -1] > saved.max() + 1e-6 and wasted[0, -1] <= wasted[row, column]:
             return Selection(eager=EVERY_LINK)
         return Selection(row - 1, column - 1)
+
+    def change_from(self, immediate: float, eager: float) -> Floats:
+        """How far each selection is from one that made these shares of the clicks immediate and eager."""
+        clicks = self._weight * self._early / max(self._weight @ self._early, 1e-9)
+        at_once, hovered = (
+            _by_selection(*self._levels, clicks, 0 * clicks),
+            _by_selection(*self._levels, 0 * clicks, clicks),
+        )
+        return np.asarray((abs(at_once - immediate) + abs(hovered - eager)).round(6))
 
     def _by_trigger(self, device: Device, pace: float = 1.0) -> tuple[Floats, Floats, Floats, Floats]:
         """What each click saves on the press, under the moderate rule, an eager one and an immediate one."""
@@ -211,8 +225,7 @@ class TierReplay:
         )
         return seconds, clicks, 1 - (moderate @ self._early) / max(self.wait @ self._early, 1e-9)
 
-    @cached_property
-    def _skims(self) -> tuple[Floats, Floats]:
+    def _skims_by(self, spread: Spread) -> tuple[Floats, Floats]:
         """The clicks' worth of passing hovers on immediate links by level, and on eager ones by selection."""
         weight = pl.col("weight").sum()
         rules = (
@@ -220,7 +233,11 @@ class TierReplay:
             .join(self._clicks.group_by("source", "key").agg(own=weight), on=["source", "key"], how="left")
             .with_columns(others=pl.col("clicks") - pl.col("own").fill_null(0))
         )
-        skims = rules.select(pl.col("others") * skim_share(pl.col("share"))).to_series().to_numpy()
+        skims = (
+            rules.select(pl.col("others") * (spread.popular * pl.col("share") + spread.even))
+            .to_series()
+            .to_numpy()
+        )
         levels = levels_of(rules["probability"]), levels_of(rules["share"])
         at_once, eager = (
             _by_selection(*levels, skims, 0 * skims)[:, 0],

@@ -29,6 +29,7 @@ LEAST_CLICKS, LEAST_PEOPLE = 100, 20
 _HELD_OUT = 0.2
 _OVERRUN = 1.25  # held-out waste that is surely this many budgets shows that the site has changed
 _OVER_THE_CAP = 1.1
+_UNDER_THE_CAP = 0.93  # a measured cost is to stay within it tomorrow too
 _CURVE_BUDGETS = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.0, 10.0, 15.0)
 _IS_CLICK = pl.col("timing") != Timing.NO_CLICK
 
@@ -123,10 +124,12 @@ class _Chooser:
             kind, latest = device if sees_devices else pointer, self.held_out.replays[device.name]
             allowed = self.final.added(kind) <= cap * self.final.shown + 1e-9
             if sees_devices and latest.shown >= LEAST_CLICKS:
-                allowed &= latest.added(kind) <= _OVER_THE_CAP * cap * latest.shown + 1e-9
+                leeway = _OVER_THE_CAP if device.deployed is None else _UNDER_THE_CAP
+                allowed &= latest.added(kind) <= leeway * cap * latest.shown + 1e-9
             allowed[1:] &= at_once
             allowed[:, 1:] &= sees_devices and device is pointer  # a phone would fetch all that is in view
-            chosen[device] = self.tuning.select(kind, budget, allowed)
+            change = kind.deployed and self.held_out.replays[kind.name].change_from(*kind.deployed)
+            chosen[device] = self.tuning.select(kind, budget, allowed, change)
         return chosen
 
 

@@ -1,0 +1,114 @@
+"""How much each tier wastes on a site, from the prefetches that were not used.
+
+The log does not say which rules were deployed, but each used prefetch names a link that its tier covered.
+That link's share of the clicks tells how many passing hovers, or how many views, one such use stands for.
+A tier's waste divided by the sum of those is a rate, which holds for other rules too.
+"""
+
+import numpy as np
+import polars as pl
+
+from forefetch.browser.rules.hovering import Device, Floats, Spread
+from forefetch.mining.clicks import ClickCounts
+from forefetch.mining.page_views import Timing, shown_pages
+
+PRIOR_CLICKS = 5  # what an assumption weighs beside the counts
+
+_LINK = ["source", "key"]
+_PARTS = ["rest", "popular", "even"]  # a use stands for the first, and for the others times those of `Spread`
+_BANDS = [0.04, 0.08, 0.16]  # of a link's share of the clicks
+_UNRULED = -1  # the band of the links that no rule for next pages could name
+_SPREADS = np.array([(1, a, b) for a in np.linspace(0, 1, 21) for b in np.geomspace(1 / 500, 1 / 10, 25)])
+_OVERDISPERSION = 3  # the uses vary too, and one visitor's hovers are alike
+_BRIEF_SKIMS = 1.25  # at least a fifth of the passing hovers end within 200 ms
+_WEIGHT, _USED, _TIER = pl.col("weight"), pl.col("used"), pl.col("tier")
+
+
+def with_exposure(
+    rows: pl.DataFrame, clicks: ClickCounts, rules: pl.DataFrame, views: pl.DataFrame
+) -> pl.DataFrame:
+    """Add to prefetches what a use of each stands for, given the `rules` and the latest `views` `with_skims`.
+
+    Those are the hovers on its link, by `_PARTS`, and the views of its page that a replay finds `in_vain`.
+    `skimmed` are the hovers on all links. Hovers are counted in clicks' worth, as in a replay.
+    """
+    own = pl.col("clicks")
+    counts = clicks.until(np.inf).links.select(*_LINK, odds=own.sum().over("source") / own - 1)
+    ruled = (rules.filter(~pl.col("withdrawn")).join(counts, on=_LINK)).select(
+        *_LINK,
+        band=pl.sum_horizontal(pl.col("share") > edge for edge in _BANDS).cast(pl.Int32),
+        rest=0.0,
+        popular=pl.col("odds") * pl.col("share"),
+        even="odds",
+    )
+    early = views.filter("early", pl.col("timing") != Timing.NO_CLICK).join(ruled, on=_LINK, how="left")
+    skimmed, unruled = float(views["skimmed"].sum()), max(early["band"].null_count(), 1)
+    # The clicks on all other links share the hovers that are left.
+    left = {"rest": skimmed, **{part: -float(early[part].sum()) for part in _PARTS[1:]}}
+    rows = rows.join(ruled, on=_LINK, how="left", maintain_order="left").with_columns(
+        pl.col("band").fill_null(_UNRULED),
+        *(pl.col(part).fill_null(hovers / unruled) for part, hovers in left.items()),
+        skimmed=pl.lit(skimmed / early.height if early.height else 1.0),
+    )
+    in_vain = _views_in_vain(clicks.recent, rows)
+    return rows.join(in_vain, on=["phone", *_LINK], how="left", maintain_order="left")
+
+
+def _views_in_vain(views: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """For each device and link, what a replay of the time of the `rows` would waste for each click on it."""
+    views = views.filter(pl.col("time") >= rows.filter(tier="immediate")["time"].min(), "follows")
+    shown = shown_pages(views).group_by("phone", source="key").len("shown")
+    timely = (pl.col("timing") >= Timing.LIKELY).sum().cast(pl.Float64)
+    links = views.filter(pl.col("source") != 0).group_by("phone", *_LINK).agg(pl.len(), timely=timely)
+    in_vain = (pl.col("shown") - pl.col("timely")).clip(0) / pl.col("len")
+    return links.join(shown, on=["phone", "source"]).select("phone", *_LINK, in_vain=in_vain)
+
+
+def with_waste(device: Device, rows: pl.DataFrame, tiers: set[str]) -> Device:
+    """The device with the waste that its prefetches, `with_exposure`, show for these `tiers`."""
+    moderate = _cells(rows.filter("common", _TIER == "moderate", "moderate" in tiers))
+    if "moderate" in tiers:  # it has all the hovers that no other link has, even if its own had no click
+        early = rows.filter("common", _TIER != "press")
+        others = _cells(early.filter((_TIER != "moderate") | (pl.col("band") != _UNRULED))).sum(axis=0)
+        moderate[_UNRULED, 1:] = [early.select((_WEIGHT * _USED).dot("skimmed")).item(), 0, 0] - others[1:]
+    eager = _cells(rows.filter(_TIER == "eager", "eager" in tiers))
+    spread = _spread([moderate, eager]) if tiers & {"moderate", "eager"} else device.spread
+
+    def waste(cells: Floats, assumed: float) -> float:
+        return toward(assumed, cells[:, 0].sum(), (cells[:, 1:] @ (1, *spread)).clip(0).sum())
+
+    held = waste(moderate, device.moderate.waste)
+    more = max(held / device.moderate.waste, 1) if np.isfinite(device.eager.delay) else 1
+    passed = max(waste(eager, more * device.eager.waste), _BRIEF_SKIMS * held)
+    at_once = rows.filter(_TIER == "immediate", "immediate" in tiers).drop_nulls("in_vain")
+    wasted, expected = at_once.select(_WEIGHT.dot(~_USED), (_USED * _WEIGHT).dot("in_vain")).row(0)
+    return device._replace(
+        moderate=device.moderate._replace(waste=held),
+        eager=device.eager._replace(waste=passed),
+        immediate=device.immediate._replace(waste=toward(device.immediate.waste, wasted, expected)),
+        spread=spread,
+    )
+
+
+def toward(assumed: float, part: float, whole: float) -> float:
+    """A ratio of counts, which moves from the `assumed` one to their own as they grow."""
+    return float((part + PRIOR_CLICKS * assumed) / (whole + PRIOR_CLICKS))
+
+
+def _cells(rows: pl.DataFrame) -> Floats:
+    """For each band, the unruled one last: the unused prefetches, and the `_PARTS` of the used ones."""
+    amounts = rows.select(_WEIGHT * ~_USED, pl.col(_PARTS) * _WEIGHT * _USED).to_numpy()
+    cells = np.zeros((len(_BANDS) + 2, 1 + len(_PARTS)))
+    np.add.at(cells, rows["band"].to_numpy(), amounts)
+    return cells
+
+
+def _spread(tiers: list[Floats]) -> Spread:
+    """The mean of all spreads, each weighed by how well it explains each tier's waste by band."""
+    _, popular, even = _SPREADS.T
+    usual = Spread()
+    fit = -(((popular - usual.popular) / 0.35) ** 2 + np.log(even / usual.even) ** 2) / 2
+    for cells in tiers:
+        hovers = (_SPREADS @ cells[:, 1:].T).clip(0) + 0.1
+        fit += np.log(hovers / hovers.sum(axis=1, keepdims=True)) @ cells[:, 0] / _OVERDISPERSION
+    return Spread(*np.average(_SPREADS[:, 1:], axis=0, weights=np.exp(fit - fit.max())).tolist())
