@@ -28,7 +28,7 @@ from forefetch.traffic.bots.behaviour import (
     is_robots_txt,
 )
 from forefetch.traffic.cache_statuses import were_passed
-from forefetch.traffic.clients.forwarded import real_client
+from forefetch.traffic.clients.forwarded import address_keys, real_client
 from forefetch.traffic.encoding.keys import stable_keys
 from forefetch.traffic.encoding.requests import is_named_bot, is_write, outcomes_of
 from forefetch.traffic.encoding.url_index import referred_url, reported_urls, url_prefix
@@ -134,7 +134,7 @@ class Encoder:
         addresses = new.select(pl.col("client", "forwarded_for").replace("", None))
         client = real_client(addresses, self._profile.forwarded_hops).fill_null("")
         agents, key = self._agents(agent=new["agent"].to_list()), stable_keys(client + "\n" + new["agent"])
-        return pl.DataFrame(agents).with_columns(key=key, address=stable_keys(client) * ~agents["program"])
+        return pl.DataFrame(agents).with_columns(key=key, address=address_keys(client) * ~agents["program"])
 
     def _read_targets(self, new: pl.DataFrame) -> pl.DataFrame:
         url = pl.col("url")

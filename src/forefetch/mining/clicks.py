@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from forefetch.mining.address_sketch import FEWEST_GROUPS, sketch_of_one, usual_most, visitor_groups
+from forefetch.mining.address_sketch import sketch_of_one, visitor_groups
 from forefetch.mining.page_views import (
     ANY_ASSET,
     ASSETS,
@@ -24,7 +24,6 @@ from forefetch.traffic.dataset import Traffic
 
 RECENT_VIEWS = 200_000
 _TABLES = ("pages", "links", "assets", "recent", "prefetches", "yields")
-_FLOOD = 3  # times the views of the other busy groups of addresses
 
 PAGES = pl.Schema({"key": pl.UInt64, "views": pl.Float64, "crowd": pl.UInt64})
 LINKS = pl.Schema(
@@ -154,15 +153,6 @@ class ClickCounts:
             recent=self.recent.filter(pl.col("time") > time),
             counted_until=max(self.counted_until, time),
         )
-
-    def without_floods(self) -> Self:
-        """With no group of addresses having far more `recent` views than several others. Some are kept."""
-        views = self.recent["group"].value_counts(name="views")
-        if views.height < FEWEST_GROUPS:
-            return self
-        most = _FLOOD * views.select(usual_most(pl.col("views"), 0)).item()
-        step = (pl.len() / most).ceil().cast(pl.Int64)
-        return replace(self, recent=self.recent.filter((pl.int_range(pl.len()) % step == 0).over("group")))
 
     def total(self) -> float:
         """How many clicks fetched a page."""

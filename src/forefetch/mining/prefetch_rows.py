@@ -3,7 +3,7 @@
 import polars as pl
 
 from forefetch.mining.address_sketch import group_of, sketch_of_one
-from forefetch.traffic.clients.forwarded import network_of
+from forefetch.traffic.clients.forwarded import address_keys
 from forefetch.traffic.encoding.keys import row_keys
 from forefetch.traffic.prefetches.tagged import TAGGED
 
@@ -30,7 +30,7 @@ def prefetch_rows(tagged: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """From a table of `TAGGED`, rows of `PREFETCHES`, and rows of `YIELDS` that are still to be added up."""
     if tagged.is_empty():
         return PREFETCHES.to_frame(), YIELDS.to_frame()
-    address = row_keys(tagged.select(network_of(pl.col("client"))).to_series())
+    address = address_keys(tagged["client"])
     rows = tagged.with_columns(
         address=address,
         group=group_of(address),

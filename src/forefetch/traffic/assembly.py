@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from forefetch.traffic.access import bot_outcomes, is_crawler, shut_out
 from forefetch.traffic.cache_statuses import served_by_word
+from forefetch.traffic.clients.forwarded import address_keys
 from forefetch.traffic.encoding.dictionary import VALUE, Ids, Mask, latest_before, pick, renumber
 from forefetch.traffic.encoding.keys import stable_keys
 from forefetch.traffic.encoding.requests import EncodedRequests
@@ -98,7 +99,7 @@ def _visitors(log: EncodedRequests, rows: NDArray[np.int64], stand_ins: bool) ->
             "key": key,
             "sender_key": sender,
             # An app may have sent credentials that no log shows, so it makes nothing public.
-            "address_key": stable_keys(client) * ~log.of_program[rows],
+            "address_key": address_keys(client) * ~log.of_program[rows],
         }
     )
 

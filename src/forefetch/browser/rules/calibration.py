@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from forefetch.browser.rules.candidates import LOWEST_PROBABILITY
-from forefetch.browser.rules.hovering import POINTER, TOUCH, Device, Trigger
+from forefetch.browser.rules.hovering import POINTER, TOUCH, Deployed, Device, Trigger
 from forefetch.browser.rules.waste import toward, with_exposure, with_waste
 from forefetch.http.browsers import TIERS
 from forefetch.mining.address_sketch import FEWEST_GROUPS, at_least, usual_most
@@ -19,9 +19,11 @@ from forefetch.traffic.prefetches.tagged import whole_wait
 Source = Literal["measured", "assumed"]
 
 _REPORTED = 0.8  # the share of uses that beacons must report; with fewer, many uses leave no trace
+_WORST_SAVING = -0.5  # as a share of the wait; a prefetch can be held up by others
 _HOVERS = np.geomspace(0.1, 5, 60)
 _SETTLING_CLICKS = 25  # so many leave a median hover as open as the published range does
 _WEIGHT, _USED, _TIER = pl.col("weight"), pl.col("used"), pl.col("tier")
+_VOTE = pl.col("vote")
 _IS_REPORTED = pl.col("ttfb").is_not_null()
 
 
@@ -80,25 +82,27 @@ class Calibration:
 
 
 def _evened(rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows, weighed so that no group of addresses counts for more in a tier than several others do.
+    """The rows, weighed so that no group of addresses has more uses or waste in a tier than several others.
 
+    Anyone can report any times, so those have a `vote`, of which no group has more than the usual one.
     Age sets which rows count most, but not how sure they are, or a withdrawn tier would soon drift back.
     """
-    tier, times = ("phone", "tier"), ("seconds", "round_trip")
-    groups = rows.group_by(*tier, "group").agg(_WEIGHT.sum(), pl.col(times).max())
-    kept = pl.min_horizontal(usual_most(_WEIGHT, 0.1).over(tier) / _WEIGHT, 1).fill_nan(0)
+    kind, times = ("phone", "tier", "used"), ("seconds", "round_trip")
+    groups = rows.group_by(*kind, "group").agg(_WEIGHT.sum(), pl.col(times).max())
     limits = groups.select(
-        *tier,
+        *kind,
         "group",
-        *(usual_most(pl.col(name), 0.02).over(tier).alias(f"most_{name}") for name in times),
-        kept=kept,
+        *(usual_most(pl.col(name), 0.04).over(kind).alias(f"most_{name}") for name in times),
+        kept=(usual_most(_WEIGHT, 0.04).over(kind) / _WEIGHT).clip(upper_bound=1),
+        vote=(_WEIGHT.median().over(kind) / _WEIGHT).clip(upper_bound=1),
     )
-    rows = rows.join(limits, on=[*tier, "group"], maintain_order="left").with_columns(
+    rows = rows.join(limits, on=[*kind, "group"], maintain_order="left")
+    return rows.with_columns(
         *(pl.col(name).clip(upper_bound=f"most_{name}") for name in times),
-        weight=_WEIGHT * pl.col("kept"),
-        saved=(1 - pl.col("ttfb") / whole_wait(POINTER.round_trip)).clip(-1, 1).fill_nan(0),
+        weight=(_WEIGHT * pl.col("kept") / _WEIGHT.mean()).fill_nan(0),
+        vote=(_WEIGHT * _VOTE / _WEIGHT.mean()).fill_nan(0),
+        saved=(1 - pl.col("ttfb") / whole_wait(POINTER.round_trip)).clip(_WORST_SAVING, 1).fill_nan(0),
     )
-    return rows.with_columns((_WEIGHT / _WEIGHT.mean()).fill_nan(0))
 
 
 def _since_the_script(rows: pl.DataFrame) -> pl.DataFrame:
@@ -119,9 +123,7 @@ def _fitted(device: Device, rows: pl.DataFrame, basis: list[Basis]) -> Device:
     seen = {one.tier for one in basis if one.cost == "measured"}
     timed = [one.tier for one in basis if one.saving == "measured"]
     trips = rows.filter(_TIER.is_in(timed)).drop_nulls("round_trip")
-    round_trip = toward(
-        device.round_trip, *trips.select(pl.col("round_trip").dot(_WEIGHT), _WEIGHT.sum()).row(0)
-    )
+    round_trip = toward(device.round_trip, *trips.select(pl.col("round_trip").dot(_VOTE), _VOTE.sum()).row(0))
     triggers: dict[str, Any] = {
         tier: _timed(getattr(device, tier), rows.filter(tier=tier), round_trip) for tier in timed
     }
@@ -130,15 +132,15 @@ def _fitted(device: Device, rows: pl.DataFrame, basis: list[Basis]) -> Device:
             own = getattr(device, tier)
             triggers[tier] = triggers[other]._replace(delay=own.delay, waste=own.waste)
     uses = _last_uses(rows.filter(_TIER != "press"))
-    deployed = (
-        (_share(uses, _TIER == "immediate"), _share(uses, _TIER == "eager")) if _has_crowd(uses) else None
-    )
+    used = _share(rows.filter(tier="immediate"), _USED) if "immediate" in seen else 0
+    immediate, eager = _share(uses, _TIER == "immediate"), _share(uses, _TIER == "eager")
+    deployed = Deployed(immediate, eager, 1 / used - 1 if used else np.inf) if _has_crowd(uses) else None
     return with_waste(device._replace(**triggers, round_trip=round_trip, deployed=deployed), rows, seen)
 
 
 def _timed(trigger: Trigger, rows: pl.DataFrame, round_trip: float) -> Trigger:
     """The trigger with the hover, and then the lead, at which it saves what was reported."""
-    reports = rows.drop_nulls("saved").select(whole_wait(round_trip), _WEIGHT, "saved").cast(pl.Float64)
+    reports = rows.drop_nulls("saved").select(whole_wait(round_trip), _VOTE, "saved").cast(pl.Float64)
     wait, weight, share = reports.to_numpy().T
     weight = weight / (weight.sum() or 1)
     saved = toward(weight @ trigger.saved(wait), len(wait) * (weight @ (share * wait)), len(wait))

@@ -59,6 +59,14 @@ class Spread(NamedTuple):
     even: float = 0.5 / 30
 
 
+class Deployed(NamedTuple):
+    """What the log shows of the rules that a device has now."""
+
+    immediate: float  # the share of clicks that this tier serves
+    eager: float
+    waste: float  # of immediate rules, for each use
+
+
 class Device(NamedTuple):
     name: Literal["pointer", "touch"]
     moderate: Trigger
@@ -67,7 +75,7 @@ class Device(NamedTuple):
     press: Trigger = PRESS
     round_trip: float = ROUND_TRIP_SECONDS
     spread: Spread = Spread()
-    deployed: tuple[float, float] | None = None  # the shares of clicks that were lately immediate, and eager
+    deployed: Deployed | None = None
 
 
 POINTER = Device("pointer", _after_hover(0.2), _after_hover(0.01))

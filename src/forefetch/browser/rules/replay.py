@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -170,39 +170,43 @@ class TierReplay:
         skimmed = (device.eager.waste - device.moderate.waste) * self._skims(device.spread)[1]
         return np.asarray(np.append(0, at_once)[:, None] + skimmed)
 
-    def select(
-        self, device: Device, budget: float, allowed: NDArray[np.bool_], change: Floats | None
-    ) -> Selection:
+    def select(self, device: Device, budget: float, allowed: NDArray[np.bool_], latest: Self) -> Selection:
         """Of the `allowed` selections, the one that saves most waiting within the budget.
 
         Immediate rules must keep within it at the high end of their interval. Eager ones count a click as
-        instant by the share of its wait that they save. Many mixes save about the same, so given the
-        `change` that each would be, the least one that comes near the best is taken.
+        instant by the share of its wait that they save.
+
+        Once rules are deployed, as many immediate ones may stay as are measured to keep within the budget.
+        And since many mixes save about the same, the one most like them on the `latest` views is taken if
+        it comes near the best.
         """
         (seconds, clicks, left), wasted = self._gains(device), self.added(device)
-        allowance = budget / device.immediate.waste
+        allowance, deployed = budget / device.immediate.waste, device.deployed
         rows = self.immediate.waste_intervals[1] <= allowance
+        if deployed and deployed.waste <= budget:
+            rows |= latest.shares[0][1:, 0] <= deployed.immediate
         rows &= _WORST_RULE * allowance * left >= 1 / THRESHOLDS - 1
         fits = allowed & (wasted - wasted[:, :1] <= budget * (clicks - clicks[:, :1]) + 1e-9)
         fits[1:] &= rows[:, None]
-        # Of equal savings, the one with most immediate rules and fewest eager ones.
-        saved = np.where(fits, seconds.round(6), -1)
-        best = saved if change is None else np.where(saved >= _NEAR_THE_BEST * saved.max(), -change, -np.inf)
-        row, column = map(int, np.unravel_index(np.argmax(best[::-1]), best.shape))
+        merit = saved = np.where(fits, seconds.round(6), -1)
+        if deployed:
+            change = abs(latest.shares[0] - deployed.immediate) + abs(latest.shares[1] - deployed.eager)
+            merit = np.where(saved >= _NEAR_THE_BEST * saved.max(), -change.round(6), -np.inf)
+        # Of equal merit, the one with most immediate rules and fewest eager ones.
+        row, column = map(int, np.unravel_index(np.argmax(merit[::-1]), merit.shape))
         row = len(THRESHOLDS) - row
         # Whatever its price, the plain eager rule is better if it saves more for no more requests.
         if allowed[0, -1] and seconds[0, -1] > saved.max() + 1e-6 and wasted[0, -1] <= wasted[row, column]:
             return Selection(eager=EVERY_LINK)
         return Selection(row - 1, column - 1)
 
-    def change_from(self, immediate: float, eager: float) -> Floats:
-        """How far each selection is from one that made these shares of the clicks immediate and eager."""
+    @cached_property
+    def shares(self) -> tuple[Floats, Floats]:
+        """For each selection, the shares of `early` clicks that its immediate and its eager rules serve."""
         clicks = self._weight * self._early / max(self._weight @ self._early, 1e-9)
-        at_once, hovered = (
-            _by_selection(*self._levels, clicks, 0 * clicks),
-            _by_selection(*self._levels, 0 * clicks, clicks),
+        return _by_selection(*self._levels, clicks, 0 * clicks), _by_selection(
+            *self._levels, 0 * clicks, clicks
         )
-        return np.asarray((abs(at_once - immediate) + abs(hovered - eager)).round(6))
 
     def _by_trigger(self, device: Device, pace: float = 1.0) -> tuple[Floats, Floats, Floats, Floats]:
         """What each click saves on the press, under the moderate rule, an eager one and an immediate one."""

@@ -19,6 +19,7 @@ from forefetch.browser.rules.hovering import Device
 from forefetch.browser.rules.links import SafeLinks
 from forefetch.browser.rules.replay import EVERY_LINK, Selection, TierReplay, levels_of, with_skims
 from forefetch.http.browsers import FOLLOWED_SINCE
+from forefetch.mining.address_sketch import without_floods
 from forefetch.mining.clicks import ClickCounts
 from forefetch.mining.page_views import Timing
 from forefetch.options import RuleOptions
@@ -56,11 +57,11 @@ def choose_tiers(
 
     The `pressed` routes are in none. A host that is not `told` who is signed in saves only the press.
     """
-    clicks = clicks.without_floods()
+    clicks = replace(clicks, recent=without_floods(clicks.recent))
     cut = held_out_from(clicks)
     early = clicks.until(held_out_from(clicks, cut))
     training = early.until(cut)
-    middle, latest = early.recent.filter(pl.col("time") <= cut), training.recent
+    middle, latest = map(without_floods, (early.recent.filter(pl.col("time") <= cut), training.recent))
     logged = clicks.recent.filter(pl.col("time") <= cut)["seconds"].median()
     asked = site.observed.page_seconds
     wait = pl.col("seconds").fill_null(pl.lit(logged).fill_null(asked or hovering.UNLOGGED_PAGE_SECONDS))
@@ -128,8 +129,7 @@ class _Chooser:
                 allowed &= latest.added(kind) <= leeway * cap * latest.shown + 1e-9
             allowed[1:] &= at_once
             allowed[:, 1:] &= sees_devices and device is pointer  # a phone would fetch all that is in view
-            change = kind.deployed and self.held_out.replays[kind.name].change_from(*kind.deployed)
-            chosen[device] = self.tuning.select(kind, budget, allowed, change)
+            chosen[device] = self.tuning.select(kind, budget, allowed, self.held_out.replays[kind.name])
         return chosen
 
 

@@ -1,7 +1,7 @@
 """How much each tier wastes on a site, from the prefetches that were not used.
 
 The log does not say which rules were deployed, but each used prefetch names a link that its tier covered.
-That link's share of the clicks tells how many passing hovers, or how many views, one such use stands for.
+That link's share of the clicks tells how many passing hovers one such use stands for.
 A tier's waste divided by the sum of those is a rate, which holds for other rules too.
 """
 
@@ -29,8 +29,9 @@ def with_exposure(
 ) -> pl.DataFrame:
     """Add to prefetches what a use of each stands for, given the `rules` and the latest `views` `with_skims`.
 
-    Those are the hovers on its link, by `_PARTS`, and the views of its page that a replay finds `in_vain`.
-    `skimmed` are the hovers on all links. Hovers are counted in clicks' worth, as in a replay.
+    Those are the hovers on its link, by `_PARTS`, while `skimmed` are those on all links; both in clicks'
+    worth, as in a replay. With them come the chances that a replay gives the link of being `clicked`, and
+    of that being `timely`, if the replay has `viewed` its page.
     """
     own = pl.col("clicks")
     counts = clicks.until(np.inf).links.select(*_LINK, odds=own.sum().over("source") / own - 1)
@@ -50,18 +51,19 @@ def with_exposure(
         *(pl.col(part).fill_null(hovers / unruled) for part, hovers in left.items()),
         skimmed=pl.lit(skimmed / early.height if early.height else 1.0),
     )
-    in_vain = _views_in_vain(clicks.recent, rows)
-    return rows.join(in_vain, on=["phone", *_LINK], how="left", maintain_order="left")
+    return _with_chances(rows, clicks.recent)
 
 
-def _views_in_vain(views: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-    """For each device and link, what a replay of the time of the `rows` would waste for each click on it."""
-    views = views.filter(pl.col("time") >= rows.filter(tier="immediate")["time"].min(), "follows")
+def _with_chances(rows: pl.DataFrame, views: pl.DataFrame) -> pl.DataFrame:
+    since = rows.filter(tier="immediate")["time"].to_numpy().min(initial=np.inf)
+    views = views.filter(pl.col("time") >= since, "follows")
     shown = shown_pages(views).group_by("phone", source="key").len("shown")
-    timely = (pl.col("timing") >= Timing.LIKELY).sum().cast(pl.Float64)
-    links = views.filter(pl.col("source") != 0).group_by("phone", *_LINK).agg(pl.len(), timely=timely)
-    in_vain = (pl.col("shown") - pl.col("timely")).clip(0) / pl.col("len")
-    return links.join(shown, on=["phone", "source"]).select("phone", *_LINK, in_vain=in_vain)
+    timely = (pl.col("timing") >= Timing.LIKELY).sum()
+    links = views.group_by("phone", *_LINK).agg(clicked=pl.len(), timely=timely)
+    for counts, keys in ((shown, ["phone", "source"]), (links, ["phone", *_LINK])):
+        rows = rows.join(counts, on=keys, how="left", maintain_order="left")
+    chances = (pl.col("clicked", "timely") / pl.col("shown")).clip(upper_bound=1).fill_null(0)
+    return rows.with_columns(chances, viewed=pl.col("shown").is_not_null() & (pl.col("source") != 0))
 
 
 def with_waste(device: Device, rows: pl.DataFrame, tiers: set[str]) -> Device:
@@ -80,14 +82,20 @@ def with_waste(device: Device, rows: pl.DataFrame, tiers: set[str]) -> Device:
     held = waste(moderate, device.moderate.waste)
     more = max(held / device.moderate.waste, 1) if np.isfinite(device.eager.delay) else 1
     passed = max(waste(eager, more * device.eager.waste), _BRIEF_SKIMS * held)
-    at_once = rows.filter(_TIER == "immediate", "immediate" in tiers).drop_nulls("in_vain")
-    wasted, expected = at_once.select(_WEIGHT.dot(~_USED), (_USED * _WEIGHT).dot("in_vain")).row(0)
     return device._replace(
         moderate=device.moderate._replace(waste=held),
         eager=device.eager._replace(waste=passed),
-        immediate=device.immediate._replace(waste=toward(device.immediate.waste, wasted, expected)),
+        immediate=device.immediate._replace(waste=_against_the_replay(rows) if "immediate" in tiers else 1),
         spread=spread,
     )
+
+
+def _against_the_replay(rows: pl.DataFrame) -> float:
+    """How many times as much the immediate tier wasted, for each use, as a replay says."""
+    amounts = (_USED, ~_USED, pl.col("clicked"), 1 - pl.col("timely"))
+    sums = (_WEIGHT.dot(amount).alias(str(place)) for place, amount in enumerate(amounts))
+    used, unused, clicked, in_vain = rows.filter("viewed", tier="immediate").select(sums).row(0)
+    return toward(1, unused, in_vain) * toward(1, clicked, used)
 
 
 def toward(assumed: float, part: float, whole: float) -> float:

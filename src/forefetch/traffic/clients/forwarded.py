@@ -1,6 +1,10 @@
 """The real client behind a load balancer or CDN."""
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+
+from forefetch.traffic.encoding.keys import stable_keys
 
 PRIVATE = (
     r"^(?:(?:::ffff:)?(?:10|127|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])"
@@ -12,6 +16,11 @@ PRIVATE = (
 def network_of(client: pl.Expr) -> pl.Expr:
     """An IPv4 address, or the /64 of an IPv6 one, since whoever has one such address has all of those."""
     return client.str.replace(r"^((?:[0-9a-f]{1,4}:){4}|(?:[0-9a-f]{1,4}:){1,3}:).*", "$1")
+
+
+def address_keys(clients: pl.Series) -> NDArray[np.uint64]:
+    """The key under which each client counts as one address."""
+    return stable_keys(pl.select(network_of(pl.lit(clients.cast(pl.String)))).to_series())
 
 
 def forwarded_hops(table: pl.DataFrame) -> int:
