@@ -8,6 +8,7 @@ from forefetch.browser.published import HOVER_PATH, RULES_TYPE
 from forefetch.browser.rules.conditions import Links
 from forefetch.browser.rules.documents import publish, rule_path
 from forefetch.browser.rules.tiers import Tiers
+from forefetch.traffic.prepare import prepare
 from tests import servers
 from tests.browser.hosting import ALL_HOSTS, HOSTS, eagerness_of, rule_paths, rules_of, write
 from tests.browser.matching import matched
@@ -15,6 +16,7 @@ from tests.servers import fetch, open_folder
 from tests.sites import BROWSER, PHONE, plan_of, running_origin, visits
 from tests.support import free_port
 
+TAGS = "Sec-Speculation-Tags"
 AWKWARD = [
     "/Case",
     "/case",
@@ -114,11 +116,13 @@ def test_the_configuration_itself_is_not_served(server):
 
 
 def test_the_log_marks_prefetches_and_reads_without_flags(server):
-    fetch(server.url + "/marked", {"Sec-Purpose": "prefetch"})
-    fetch(server.url + "/plain")
-    servers.wait_until(lambda: "/plain" in server.log.read_text(), "the log line")
+    tags = '"forefetch-moderate", "forefetch-press"'
+    fetch(server.url + "/plain", {"User-Agent": BROWSER})
+    fetch(server.url + "/marked", {"User-Agent": BROWSER, "Sec-Purpose": "prefetch", TAGS: tags})
+    servers.wait_until(lambda: "/marked" in server.log.read_text(), "the log line")
     log = forefetch.read(server.log).filter(pl.col("url").is_in(["/marked", "/plain"])).sort("url")
-    assert log["purpose"].to_list() == ["prefetch", None]
+    assert log.select("purpose", "tags").rows() == [("prefetch", tags), (None, None)]
+    assert prepare(log).prefetches.select("url", "tier").rows() == [("/marked", "moderate")]
     assert log["duration"].is_between(0, 30).all(ignore_nulls=False)
 
 

@@ -252,8 +252,8 @@ SAMPLES = {
         '"DownstreamStatus":200,"Duration":250000000,"OriginStatus":0,"RequestHost":"example.com",'
         '"RequestMethod":"GET","RequestPath":"/a/b?x=1","StartUTC":"2024-03-15T10:20:30.000000001Z",'
         f'"level":"info","msg":"","request_Referer":"{REFERRER}","request_User-Agent":"{AGENT}",'
-        '"time":"2024-03-15T10:20:31Z"}',
-        BASIC | HEADERS | HOST | TIMED,
+        r'"request_Sec-Speculation-Tags":"\"forefetch-eager\"","time":"2024-03-15T10:20:31Z"}',
+        BASIC | HEADERS | HOST | TIMED | {"tags": '"forefetch-eager"'},
     ),
     "squid": (
         "squid",

@@ -16,22 +16,25 @@ HEADERS = {
     "Referer": "https://example.com/from?a=b",
     "X-Forwarded-For": "203.0.113.9, 10.0.0.2",
     "Sec-Purpose": "prefetch",
+    "Sec-Speculation-Tags": '"forefetch-moderate", "forefetch-press"',
 }
 SENT = {"client": "127.0.0.9", "method": "GET", "url": URL}
 COMBINED = {"agent": AGENT, "referrer": HEADERS["Referer"]}
-EVERYTHING = COMBINED | {"forwarded_for": HEADERS["X-Forwarded-For"], "purpose": "prefetch"}
+CAPTURED = COMBINED | {"forwarded_for": HEADERS["X-Forwarded-For"], "purpose": "prefetch"}
+EVERYTHING = CAPTURED | {"tags": HEADERS["Sec-Speculation-Tags"]}
 HELLO = "location / { return 200 hello; }"
 
 NGINX_TEXT = """log_format mine '$time_iso8601 $remote_addr $scheme://$host$request_uri $request_method '
     '$status $body_bytes_sent $request_time $http_x_forwarded_for "$http_referer" "$http_user_agent" '
-    '$http_sec_purpose $sent_http_content_type';"""
+    '$http_sec_purpose $http_sec_speculation_tags $sent_http_content_type';"""
 NGINX_JSON = """log_format mine escape=json '{"msec":$msec,"remote_addr":"$remote_addr","request":"$request",'
     '"status":$status,"referer":"$http_referer","user_agent":"$http_user_agent",'
-    '"xff":"$http_x_forwarded_for","purpose":"$http_sec_purpose"}';"""
+    '"xff":"$http_x_forwarded_for","purpose":"$http_sec_purpose",'
+    '"tags":"of a shipper","speculation_tags":"$http_sec_speculation_tags"}';"""
 APACHE_VHOST = r'LogFormat "%v:%p %h %l %u %t \"%r\" %>s %b \"%{Referer}i\" \"%{User-Agent}i\"" mine'
 APACHE_OWN = (
     r'LogFormat "[%{%F %T}t.%{usec_frac}t %{%z}t] %a %m \"%U%q\" \"%r\" %>s %D %{X-Forwarded-For}i '
-    r'\"%{Referer}i\" \"%{User-Agent}i\" %{Sec-Purpose}i" mine'
+    r'\"%{Referer}i\" \"%{User-Agent}i\" %{Sec-Purpose}i \"%{Sec-Speculation-Tags}i\"" mine'
 )
 
 
@@ -113,4 +116,4 @@ def test_squid(origin, format, expected):
 def test_haproxy(origin, captured):
     captures = "\n".join(f"capture request header {name} len 200" for name in captured)
     with haproxy(origin.port, f"option httplog\n{captures}") as server:
-        check(server, "haproxy", EVERYTHING if captured else {"agent": None})
+        check(server, "haproxy", CAPTURED if captured else {"agent": None})

@@ -10,6 +10,7 @@ import pytest
 
 from forefetch.errors import ForefetchError, UsageError
 from forefetch.logs.io import chunks
+from forefetch.logs.io.writing import write_batches
 from forefetch.logs.reading import as_table, parse, read
 from tests.logs.samples import AGENT, BASIC, REFERRER, SAMPLES, TIME, filled, line, read_text, saved
 from tests.support import run_cli
@@ -198,3 +199,20 @@ def test_a_frame_may_have_missing_values_but_not_broken_text():
     assert as_table(frame).select("status", "bytes").row(0) == (200, None)
     with pytest.raises(UsageError, match="frame cannot be used"):
         as_table(frame.with_columns(url=b"/\xff"))
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])
+def test_tags_survive_in_our_own_table_and_a_table_without_them_still_opens(tmp_path, ending):
+    tagged = line().rstrip() + r' rt=45.000 speculation_tags="\x22forefetch-eager\x22, null"' + "\n"
+    table, out = read_text(tmp_path, tagged)[0], tmp_path / f"table.{ending}"
+    assert table["tags"].item() == '"forefetch-eager", null'
+    write_batches(iter([table]), out)
+    assert read(out).equals(table)
+    older = table.drop("tags")
+    {"parquet": older.write_parquet, "csv": older.write_csv, "jsonl": older.write_ndjson}[ending](out)
+    assert read(out).equals(table.with_columns(tags=pl.lit(None, pl.String)))
+
+
+def test_a_log_shippers_tags_are_not_a_prefetchs(tmp_path):
+    record = RECORD | {"purpose": "prefetch", "tags": ["forefetch-eager"]}
+    assert read_text(tmp_path, json.dumps(record) + "\n")[0]["tags"].item() is None

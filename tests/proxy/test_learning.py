@@ -7,11 +7,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
+import polars as pl
 import pytest
 
 import forefetch
+from forefetch.live import learner
 from forefetch.predict import archive
 from forefetch.sample.visits import write_log
+from forefetch.traffic.prepare import prepare
 from forefetch.traffic.safety.settings import SafetyRules
 from tests.proxy.rig import BROWSER, FRESH, cache_status
 from tests.servers import wait_until
@@ -239,6 +242,33 @@ def test_speculation_rules_are_those_that_export_writes(start, origin, trained, 
         assert json.loads(answer.body) == written[path.rpartition("/")[2]]
     origin.answers(FRESH | {"Content-Type": "image/png"})
     assert proxy.get("/a.png").headers["Speculation-Rules"] is None
+
+
+def test_training_and_the_log_get_the_tier_of_a_prefetch_and_its_beacon(
+    start, trained, tmp_path, monkeypatch
+):
+    def saved_urls():
+        return set(forefetch.load(tmp_path / "site.ff").facts.frame["url"])
+
+    trained.save(tmp_path / "site.ff")
+    tables, count_logs, log = [], learner.count_logs, tmp_path / "access.log"
+    monkeypatch.setattr(learner, "count_logs", lambda *given: tables.append(given[1]) or count_logs(*given))
+    proxy = start(
+        model=tmp_path / "site.ff", speculation_rules=True, save_every=0.3, access_log=log, keep_bots=True
+    )
+    early = {"Sec-Purpose": "prefetch", "Sec-Speculation-Tags": '"forefetch-eager", "forefetch-moderate"'}
+    beacons = [f"/.forefetch/used?url=%2F{name}.html&ttfb=20&rtt=50" for name in ("guide", "forged")]
+    for target in [*TOUR, "/guide.html", *beacons]:
+        answer = proxy.get(target, {"User-Agent": BROWSER} | (early if target in TOUR[1:] else {}))
+        assert "personal" not in (answer.headers["Cache-Status"] or "")
+    wait_until(lambda: sum(map(len, tables)) == 6 == log.read_text().count("\n"), "a save", timeout=120)
+    for requests in (pl.concat(tables), forefetch.read(log)):
+        prefetches = prepare(requests, keep_bots=True).prefetches
+        assert set(prefetches["tier"]) == {"eager"}
+        used = prefetches.filter("used").select("url", "ttfb", "round_trip").rows()
+        assert used == [("/guide.html", pytest.approx(0.02), pytest.approx(0.05))]
+    urls = wait_until(lambda: "/guide.html" in (known := saved_urls()) and known, "the saved model")
+    assert not [url for url in urls if "forged" in url or "forefetch" in url]
 
 
 def test_a_new_model_withdraws_rules_though_the_save_fails(start, trained, tmp_path, monkeypatch, caplog):

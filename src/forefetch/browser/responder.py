@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from forefetch.browser import exchanges, published
 from forefetch.browser.published import PublishedRules, Visitor
-from forefetch.http.browsers import TOUCH_AGENT
+from forefetch.http.browsers import TAGS_FIELD, TOUCH_AGENT
 from forefetch.http.codings import ranking_of
 from forefetch.http.invalidation import SAFE_METHODS
 from forefetch.http.messages import Fields, Line, Request
@@ -32,7 +32,7 @@ _SCRIPT_FIELDS = {
 _OWN = (published.FOLDER.encode(), published.BEACONS_FOLDER.encode())
 _RULES_FOLDER = published.RULES_FOLDER.encode()
 _BEACONS = (published.USED_PATH, published.TIMING_PATH)
-_TAGS, _EARLY_TAG = b"sec-speculation-tags", re.compile(published.EARLY_TAG.encode())
+_EARLY_TAG = re.compile(published.EARLY_TAG.encode())
 _TOUCH_AGENT = re.compile(TOUCH_AGENT.encode())
 _PAGE_TYPES = (b"text/html", b"application/xhtml")
 
@@ -122,7 +122,7 @@ def depends_on_visitor(request: Request, prefix: bytes = b"") -> bool:
 
 
 def _is_early(fields: Fields) -> bool:
-    return _TAGS in fields and bool(_EARLY_TAG.search(fields[_TAGS]))
+    return TAGS_FIELD in fields and bool(_EARLY_TAG.search(fields[TAGS_FIELD]))
 
 
 def _page_lines(rules: PublishedRules, page: str) -> Lines:

@@ -8,3 +8,4 @@ FOLLOWED_SINCE = 1_745_900_000  # its release, in April 2025
 # Earliest first. A prefetch names the rules that take its link in Sec-Speculation-Tags, as TAG + tier.
 TIERS = ("immediate", "eager", "moderate", "press")
 TAG = "forefetch-"
+TAGS_FIELD = b"sec-speculation-tags"

@@ -3,10 +3,11 @@
 import re
 from functools import lru_cache
 
+from forefetch.http.browsers import TAGS_FIELD
 from forefetch.http.messages import Request, http_date
 from forefetch.http.sharing import purpose_of
 
-_LINE = b'%b - - [%b] "%b %b HTTP/1.%d" %d %b "%b" "%b" purpose="%b" rt=%.3f %b type="%b" host="%b"\n'
+_LINE = b'%b - - [%b] "%b %b HTTP/1.%d" %d %b "%b" "%b" purpose="%b" rt=%.3f %b type="%b" host="%b"%b\n'
 _UNSAFE = re.compile(rb"[^ !#-\[\]-~]")
 _SAFE = _UNSAFE.sub(b"", bytes(range(256)))
 
@@ -39,6 +40,7 @@ def log_line(
         labelled,
         escaped(content_type),
         escaped(request.host),
+        b' speculation_tags="%b"' % escaped(fields[TAGS_FIELD]) if TAGS_FIELD in fields else b"",
     )
 
 

@@ -56,7 +56,7 @@ _ORDINARY = frozenset(
     b" cache-control pragma if-none-match if-modified-since range if-range upgrade-insecure-requests"
     b" sec-fetch-site sec-fetch-mode sec-fetch-dest sec-fetch-user sec-fetch-storage-access sec-purpose"
     b" sec-ch-ua sec-ch-ua-mobile sec-ch-ua-platform sec-gpc x-forwarded-for x-forwarded-proto"
-    b" x-forwarded-host x-forwarded-port x-real-ip via cookie".split()
+    b" x-forwarded-host x-forwarded-port x-real-ip via cookie sec-speculation-tags".split()
 )
 
 

@@ -39,6 +39,7 @@ class RequestBatch(NamedTuple):
     url: Texts
     referrer: Texts
     purpose: Texts
+    tags: Texts
     status: Sequence[int]
     bytes: Sequence[int]
     content_type: Texts

@@ -1,5 +1,7 @@
 """Live requests as numbers: who sent each, which URL it names, and what its answer says."""
 
+import re
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -35,7 +37,7 @@ from forefetch.traffic.encoding.url_index import referred_url, reported_urls, ur
 from forefetch.traffic.kinds import is_html, is_stream_part
 from forefetch.traffic.prefetches.markers import is_prerender, is_speculative
 from forefetch.traffic.profile import SiteProfile
-from forefetch.traffic.urls import identities
+from forefetch.traffic.urls import OWN_FOLDER, identities
 
 ROW = np.dtype(
     [
@@ -144,9 +146,9 @@ class Encoder:
             probe=is_probe(url),
             streamed=is_stream_part(url),
         )
-        items = self._urls.intern(
-            identities(pl.concat([read["url"], reported_urls(read["url"]).alias("url")]))
-        )
+        # A beacon's times would make each a new URL.
+        asked = read["url"].str.replace(f"({re.escape(OWN_FOLDER)}[a-z]+)[?].*", "$1")
+        items = self._urls.intern(identities(pl.concat([asked, reported_urls(read["url"]).alias("url")])))
         return read.drop("url").with_columns(item=items[: new.height], reported=items[new.height :])
 
     def _read_referrers(self, new: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,8 @@ from forefetch.browser.targets.target import Bundle, Place, Target
 _INCLUDE = r"""{notice} Include it in the virtual host.
 
 LogFormat "%h %l %u %t \"%r\" %>s %b \"%{{Referer}}i\" \"%{{User-Agent}}i\" purpose=\"%{{Sec-Purpose}}i\" \
-duration_us=%D type=\"%{{Content-Type}}o\" xff=\"%{{X-Forwarded-For}}i\"" forefetch
+duration_us=%D type=\"%{{Content-Type}}o\" xff=\"%{{X-Forwarded-For}}i\" \
+speculation_tags=\"%{{Sec-Speculation-Tags}}i\"" forefetch
 
 # Our paths are kept from the site's proxying and rewriting. SetEnvIf sees a path before .. is resolved.
 SetEnvIf Request_URI "^{own_path}$" no-proxy

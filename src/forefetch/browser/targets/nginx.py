@@ -20,7 +20,8 @@ _LOG = """\
 log_format forefetch '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
                      '"$http_referer" "$http_user_agent" purpose="$http_sec_purpose" rt=$request_time '
                      'cache=$upstream_cache_status type="$sent_http_content_type" '
-                     'xff="$http_x_forwarded_for" host=$host';
+                     'xff="$http_x_forwarded_for" host=$host '
+                     'speculation_tags="$http_sec_speculation_tags"';
 """
 
 _HTTP = """\

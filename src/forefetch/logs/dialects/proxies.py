@@ -18,5 +18,6 @@ TRAEFIK = Dialect(
         "content_type": "downstream_Content-Type",
         "forwarded_for": "request_X-Forwarded-For",
         "purpose": "request_Sec-Purpose",
+        "tags": "request_Sec-Speculation-Tags",
     },
 )

@@ -68,7 +68,10 @@ class _JsonReader:
         """Optional keys are rare, but a record that has one differs from the others in its number of keys."""
         shapes = lines.filter(LINE.str.count_matches('":', literal=True).is_first_distinct())
         marked = lines.filter(LINE.str.contains('urpose"', literal=True))  # never miss Sec-Purpose
-        for line in pl.concat([sample(lines, EXAMPLE_ROWS), shapes.head(100), marked.head(10)])["line"]:
+        tagged = marked.filter(LINE.str.contains("peculation", literal=True)).head(1)
+        for line in pl.concat([sample(lines, EXAMPLE_ROWS), shapes.head(100), marked.head(10), tagged])[
+            "line"
+        ]:
             for key, value in _leaves(_loaded(line)):
                 if (name := ".".join(key)) in self._keys or len(self._keys) < _MAX_KEYS:
                     self._keys.setdefault(name, (key, isinstance(value, list)))

@@ -19,9 +19,10 @@ _LOOKS = {
     "agent": r"[A-Za-z][A-Za-z0-9 ._-]*/v?[0-9].*",
     "host": r"(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}(?::[0-9]+)?",
 }
+_UNTAGGED = ' speculation_tags="-"'  # ends most lines of our own format, and is quicker to cut than to read
 _NOT_AGENTS = r"^(?:HTTP|TLS)/"
 _LABELS = {"type": "content_type", "ct": "content_type", "cs": "cache_status", "ua": None}
-_LABELLED_ROLES = {*_LOOKS, "duration_ms", "duration_us"}
+_LABELLED_ROLES = {*_LOOKS, "duration_ms", "duration_us", "tags"}
 
 
 def with_extras(fields: pl.DataFrame) -> pl.DataFrame:
@@ -30,6 +31,7 @@ def with_extras(fields: pl.DataFrame) -> pl.DataFrame:
     fields = fields.drop("extras")
     if extras.null_count() == len(extras):
         return fields
+    extras = extras.str.strip_suffix(_UNTAGGED)
     tokens = extras.str.extract_all(_TOKEN).to_frame("token").with_row_index("row").explode("token")
     meanings = _meanings(tokens.select(pl.col("token").drop_nulls().unique()))
     meanings = meanings.filter(~pl.col("role").is_in(fields.columns))

@@ -13,6 +13,7 @@ from forefetch.errors import NotALogError
 from forefetch.logs.dialects.base import Dialect
 from forefetch.logs.dialects.registry import DIALECTS
 from forefetch.logs.parsing.frames import NUMBER, unless_empty
+from forefetch.logs.table import SCHEMA
 
 # Each role's names, the most telling first. Case and punctuation do not count.
 _NAMES = {
@@ -54,6 +55,7 @@ _NAMES = {
         http_x_real_ip x_real_ip request_x_forwarded_for""",
     "purpose": """purpose sec_purpose http_sec_purpose cs_sec_purpose http_purpose cs_purpose http_x_purpose
         x_purpose http_x_moz x_moz""",
+    "tags": "speculation_tags sec_speculation_tags http_sec_speculation_tags cs_sec_speculation_tags",
     "user": "remote_user cs_username auth_user authenticated_user client_username username user",
 }
 ROLES = tuple(_NAMES)
@@ -117,6 +119,8 @@ def find_roles(names: Iterable[str], chosen: Mapping[str, str], has_client: bool
     for meaning, name in sorted((meaning, name) for name in names if (meaning := _meaning(name))):
         if plain(name) not in taken:
             roles.setdefault(meaning[2], []).append(name)
+    if SCHEMA.keys() <= set(names):  # anywhere but in our own table, `tags` are a log shipper's
+        roles["tags"] = ["tags"]
     for role, wanted in chosen.items():
         roles[role] = (
             [wanted] if wanted in names else [name for name in names if plain(name) == plain(wanted)]

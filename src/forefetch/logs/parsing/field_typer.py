@@ -56,7 +56,7 @@ class FieldTyper:
 
     def _in_seconds(self, rows: pl.DataFrame, fields: pl.DataFrame) -> pl.DataFrame:
         if self._duration_scale is None and rows["duration"].count():
-            is_our_table = SCHEMA.keys() <= set(fields.columns)
+            is_our_table = SCHEMA.keys() <= {*fields.columns, "tags"}  # which version 0.2 did not write
             scale = 1.0 if is_our_table else _duration_scale(rows["duration"], "duration" not in fields)
             self._duration_scale = scale
             if scale != 1:

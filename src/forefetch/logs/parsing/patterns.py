@@ -95,7 +95,11 @@ def _shape(field: Field, following: Template, lenient: bool, used: bool) -> str:
         return ".*"
     if lenient and field.name == "remote_user":
         return _WORDS
-    if role in ("client", "forwarded_for") or field.name.startswith("upstream_"):
+    if (
+        role in ("client", "forwarded_for")
+        or field.name.startswith("upstream_")
+        or (lenient and role == "tags")
+    ):
         return "[^ ,]+(?:(?:, ?| : )[^ ,]+)*|" if lenient else "[^ ,]+(?:, ?[^ ,]+)*"
     return "[^ ]*" if lenient else r"[^ \\]+" if used else "[^ ]+"
 

@@ -5,6 +5,8 @@ import zlib
 from collections import deque
 from typing import Any
 
+from forefetch.browser.published import USED_PATH
+from forefetch.http.browsers import TAGS_FIELD
 from forefetch.http.sharing import purpose_of
 from forefetch.proxy.negotiation import Variant, variant_fields
 from forefetch.proxy.stats import BYPASS, OWN
@@ -13,6 +15,8 @@ from forefetch.proxy.wire.exchange import Exchange
 MAX_BATCH = 1024
 LONGEST_URL = 2048
 LONGEST_FIELD = 400
+
+_USED = f"{USED_PATH}?".encode()
 
 
 class RequestQueue:
@@ -46,7 +50,10 @@ class RequestQueue:
 
 
 def _is_learnable(exchange: Exchange) -> bool:
-    return exchange.answered and exchange.outcome != OWN and len(exchange.request.target) <= LONGEST_URL
+    """Of the proxy's own answers, only a beacon says something about the site: that a prefetch was used."""
+    target = exchange.request.target
+    is_telling = exchange.outcome != OWN or (exchange.status == 204 and target.startswith(_USED))
+    return exchange.answered and is_telling and len(target) <= LONGEST_URL
 
 
 def _row_of(exchange: Exchange) -> tuple[Any, ...]:
@@ -63,6 +70,7 @@ def _row_of(exchange: Exchange) -> tuple[Any, ...]:
         request.target,
         field(b"referer", b"")[:LONGEST_URL],
         purpose_of(request)[:LONGEST_FIELD],
+        field(TAGS_FIELD, b"")[:LONGEST_FIELD],
         exchange.status,
         exchange.sent_bytes,
         exchange.content_type[:LONGEST_FIELD],
