@@ -275,18 +275,22 @@ def _cells(point: "Point", chosen: bool) -> dict[str, str]:
 
 @command
 def measure(logs: Logs, /, options: MeasureOptions, *, json: JsonFlag = False) -> None:
-    """Say how much faster pages are with the rules, from an experiment's beacons in the log."""
+    """Say what the rules fetched, by tier, and how much faster an experiment shows pages to be."""
     result = with_progress(forefetch.measure, logs, options)
     if json:
         print_json(result.to_dict())
         return
     print(result.sentence, *result.notes, sep="\n")
     if result.metrics.height:
-        print(
-            f"\n{result.rules.visitors:,} visitors had the rules, and {result.rules.prefetched:.0%} of their "
-            f"page views were prefetched; {result.control.visitors:,} had none.\n"
-        )
-        print_table(figures.METRIC_HEADINGS, figures.metric_rows(result), text_columns=2)
+        print(f"\n{figures.about_the_groups(result)}\n")
+        print_table(figures.metric_headings(result), figures.metric_rows(result), text_columns=2)
     if result.routes.height:
         print()
         print_table(figures.ROUTE_HEADINGS, figures.route_rows(result), text_columns=2)
+    if press := figures.about_the_press(result):
+        print(f"\n{press}")
+    by = [([], result.tiers), (["group"], result.tiers_by_group), (["route"], result.tiers_by_route)]
+    for first, tiers in by:
+        if tiers.height:
+            print()
+            print_table([*first, *figures.TIER_HEADINGS], figures.tier_rows(tiers), len(first) + 2)

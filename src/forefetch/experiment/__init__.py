@@ -1,1 +1,1 @@
-"""Reading the result of an experiment, with and without browser rules, from the access log."""
+"""Reading from the access log what browser rules fetched, and what an experiment says that they gained."""

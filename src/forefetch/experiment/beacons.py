@@ -3,8 +3,11 @@
 import polars as pl
 
 from forefetch.browser.published import TIMING_PATH
+from forefetch.experiment.prefetches import ADDRESS, FEWEST_SAMPLED, VISITOR, PrefetchCollector
+from forefetch.http.browsers import TIERS, TOUCH_AGENT
 from forefetch.traffic.bots.agents import is_bot, is_own
-from forefetch.traffic.clients.forwarded import forwarded_hops, network_of, real_client
+from forefetch.traffic.clients.forwarded import forwarded_hops, real_client
+from forefetch.traffic.clients.shared_addresses import is_cloudflare
 from forefetch.traffic.kinds import is_page
 from forefetch.traffic.prefetches.markers import LONGEST_MS, number, parameter
 from forefetch.traffic.urls import OWN_FOLDER, is_own_url
@@ -13,6 +16,7 @@ from forefetch.traffic.visits import IDLE_SECONDS
 MOST_ROWS = 2_000_000
 
 _LONGEST_PATH = 300
+_GROUP, _TIER = pl.Enum(["rules", "control", "plain"]), pl.Enum([*TIERS, "none"])
 _URL = pl.col("url")
 _IS_BEACON = _URL.str.starts_with(TIMING_PATH + "?")
 _IN_PATH = {f"%{byte:02{case}}": chr(byte) for byte in range(33, 127) for case in "xX"}
@@ -25,6 +29,9 @@ class BeaconCollector:
         self.step = 1
         """One address in so many is kept."""
         self.invalid = 0
+        self.at_the_edge = False
+        """The log's clients are Cloudflare's edge, and no header names the visitors."""
+        self.prefetches = PrefetchCollector(keep_bots)
         self._keep_bots = keep_bots
         self._hops: int | None = None
         self._views: list[pl.DataFrame] = []
@@ -32,10 +39,13 @@ class BeaconCollector:
         self._before = pl.DataFrame()  # a batch without beacons, whose visits may go on in the next
 
     def add(self, batch: pl.DataFrame) -> None:
+        self.prefetches.add(batch)
         if not batch.select(_IS_BEACON.any()).item():
             self._before = batch
             return
-        self._hops = forwarded_hops(batch.head(20_000)) if self._hops is None else self._hops
+        if self._hops is None:
+            self._hops = forwarded_hops(first := batch.head(20_000))
+            self.at_the_edge = 2 * is_cloudflare(real_client(first, self._hops)).sum() > first.height
         rows = pl.concat([self._by_visitor(part) for part in (self._before, batch) if part.height])
         self._before = pl.DataFrame()
         beacons = rows.filter(_IS_BEACON)
@@ -46,7 +56,7 @@ class BeaconCollector:
             self._thin_out()
 
     def views(self) -> pl.DataFrame:
-        """A row per page view: `address`, `visitor`, `time`, `control`, `share`, `path` and the timings."""
+        """A row per page view: `address`, `visitor`, `time`, its browser, and what its beacon says."""
         return pl.concat(self._views) if self._views else pl.DataFrame()
 
     def requests(self) -> pl.DataFrame:
@@ -54,14 +64,15 @@ class BeaconCollector:
         return pl.concat(self._requests)
 
     def _by_visitor(self, batch: pl.DataFrame) -> pl.DataFrame:
-        client, agent = pl.col("client").fill_null(""), pl.col("agent")
+        agent = pl.col("agent")
         agents = batch.select(agent.unique())
         unwanted = agents.filter(is_own(agent) if self._keep_bots else is_bot(agent) | is_own(agent))["agent"]
         rows = batch.with_columns(real_client(batch, self._hops or 0)).select(
             "url",
             "content_type",
-            address=network_of(client).hash(),
-            visitor=pl.struct(client, agent).hash(),
+            "agent",
+            ADDRESS,
+            VISITOR,
             time=pl.col("time").dt.epoch("s").fill_null(0),
             wanted=~agent.is_in(unwanted.implode()).fill_null(False),
         )
@@ -70,7 +81,7 @@ class BeaconCollector:
     def _thin_out(self) -> None:
         """Halve the addresses. Where a few addresses are nearly all of it, keep the latest rows instead."""
         views, requests = self.views(), self.requests()
-        if views["address"].n_unique() > 1000:
+        if views["address"].n_unique() > FEWEST_SAMPLED:
             self.step *= 2
         kept = pl.col("address") % self.step == 0
         latest = pl.int_range(pl.len(), 0, -1).over("address") <= MOST_ROWS // 2000
@@ -85,13 +96,18 @@ def period_of(time: pl.Expr) -> pl.Expr:
 
 def _parsed(beacons: pl.DataFrame) -> pl.DataFrame:
     """A row for each valid beacon. Anyone can send one, so those with impossible values are left out."""
-
+    agent, group = pl.col("agent").fill_null(""), pl.col("group")
     path = parameter("url").str.replace_many(_IN_PATH).str.replace(r"[?#].*", "").str.head(_LONGEST_PATH)
-    views = beacons.select(
+    views = beacons.with_columns(group=parameter("group").cast(_GROUP, strict=False)).select(
         "address",
         "visitor",
         "time",
-        control=parameter("group").replace_strict({"control": True, "rules": False}, default=None),
+        agent=agent.hash(),
+        phone=agent.str.contains(TOUCH_AGENT),
+        other_browser=(agent != "") & ~agent.str.contains("Chrome/", literal=True),
+        control=group != "rules",
+        plain=group == "plain",
+        tier=parameter("tier").cast(_TIER, strict=False),
         share=number("share", 1),
         ttfb=number("ttfb", LONGEST_MS),
         lcp=number("lcp", LONGEST_MS),

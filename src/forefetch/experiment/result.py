@@ -15,6 +15,15 @@ METRIC_COLUMNS = pl.Schema(
     + [(name, pl.Float64()) for name in ("control", "rules", "difference", "low", "high")]
 )
 ROUTE_COLUMNS = pl.Schema([("route", pl.String()), ("views", pl.Int64()), *METRIC_COLUMNS.items()])
+TIER_COLUMNS = pl.Schema(
+    [(name, pl.String()) for name in ("tier", "device")]
+    + [(name, pl.Int64()) for name in ("fetched", "used")]
+    + [(name, pl.Float64()) for name in ("wait_ms", "saved_ms")]
+)
+
+
+def _tiers_by(name: str) -> pl.DataFrame:
+    return pl.Schema([(name, pl.String()), *TIER_COLUMNS.items()]).to_frame()
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,7 @@ class Group:
     visitors: int = 0
     views: int = 0
     prefetched: float = 0.0
-    """The share of its views that a prefetch served."""
+    """The share of its views that a prefetch served, even one that began only at the press."""
     pages_per_view: float | None = None
     """Requests for pages, prefetches included, for each page seen."""
     requests_per_view: float | None = None
@@ -43,12 +52,25 @@ class Measurement:
     extra_requests: float | None = None
     """How many more page requests the rules cost, as a share of the control group's."""
     control_share: float | None = None
-    """The share of visitors that the export was told to keep without rules."""
+    """The share of visitors that the export was told to put in the control group."""
     groups_fit: bool | None = None
     """Whether the groups' sizes fit that share."""
     more_views: int | None = None
     """While it is too early, about how many more page views are needed."""
     notes: list[str] = field(default_factory=list)
+    against: Literal["nothing", "plain"] | None = None
+    """What the control group had: no rules, or the plain hover rule."""
+    shared_addresses: bool = False
+    """The log cannot tell visitors apart, so more traffic will bring no verdict."""
+    tiers: pl.DataFrame = field(default_factory=TIER_COLUMNS.to_frame)
+    """For each tier and device, the prefetches, and the median wait that a used one faced and saved."""
+    tiers_by_route: pl.DataFrame = field(default_factory=lambda: _tiers_by("route"))
+    tiers_by_group: pl.DataFrame = field(default_factory=lambda: _tiers_by("group"))
+    """Only against the plain rule, where both groups prefetch."""
+    uses_from: str | None = None
+    """What shows a prefetch's use: its `beacons`, later `referrers`, or in a log without tags, `timing`."""
+    press_only: float | None = None
+    """Of the visitors with any prefetch, the share whose every prefetch began at the press."""
 
     @property
     def ran(self) -> bool:
@@ -56,7 +78,12 @@ class Measurement:
 
     def to_dict(self) -> dict[str, Any]:
         """What `measure --json` prints."""
-        return asdict(self) | {"metrics": self.metrics.to_dicts(), "routes": self.routes.to_dicts()}
+        tables = {name: value for name, value in vars(self).items() if isinstance(value, pl.DataFrame)}
+        return asdict(self) | {name: table.to_dicts() for name, table in tables.items()}
+
+    @property
+    def control_had(self) -> str:
+        return "the plain hover rule" if self.against == "plain" else "none"
 
     def __repr__(self) -> str:
         return f"<forefetch.Measurement: {self.sentence}>"
@@ -70,6 +97,18 @@ NO_EXPERIMENT = Measurement(
     "The log has no timing beacons from people; export with --control 10%, and add its script to each page.",
 )
 
+_ONLY_TIERS = (
+    "No experiment ran, so the log shows what the rules fetched, and not how much faster pages are; "
+    "export with --control 10% to find that out."
+)
+WHAT_TO_LOG = (
+    "Log each visitor's own address, from the X-Forwarded-For header or your CDN's, such as "
+    "CF-Connecting-IP. The log format of forefetch's nginx export has it."
+)
+_SHARED = (
+    "The log cannot tell visitors apart, since many share each address, as behind a CDN or load balancer"
+)
+
 _WORDS = {"lcp": "Pages appear", "ttfb": "The first byte comes"}
 _WORTH_FINDING_MS = 50.0
 # From an interval that just leaves out zero to one that does so four times in five.
@@ -78,16 +117,19 @@ _POWER = (2.8 / 1.96) ** 2
 
 def concluded(result: Measurement, metric: str, mean: Comparison | None, days: float) -> Measurement:
     """Add the verdict. It rests on one figure, so that the chance of a false alarm stays at 5%."""
+    if result.shared_addresses:
+        return replace(result, sentence=f"{_SHARED}, so more traffic will bring no verdict. {WHAT_TO_LOG}")
     fewest = min(result.control.visitors, result.rules.visitors)
     if mean is None or fewest < FEWEST_VISITORS:
         return _too_early(result, 3 * FEWEST_VISITORS / max(fewest, 1), days)
     cost = "" if result.extra_requests is None else f", for {_more(result.extra_requests)} page requests"
     if _is_real(mean):
-        sentence = f"{_difference(metric, mean)}{cost}."
+        sentence = f"{_difference(result, metric, mean)}{cost}."
         return replace(result, verdict="faster" if mean.high < 0 else "slower", sentence=sentence)
     if max(-mean.low, mean.high) <= NEGLIGIBLE_MS:
+        beyond = f" beyond {result.control_had}" * (result.against == "plain")
         sentence = (
-            f"The rules make no difference that anyone would notice "
+            f"The rules make no difference{beyond} that anyone would notice "
             f"(95% interval {mean.low:+.0f} to {mean.high:+.0f} ms){cost}."
         )
         return replace(result, verdict="no-difference", sentence=sentence)
@@ -96,22 +138,29 @@ def concluded(result: Measurement, metric: str, mean: Comparison | None, days: f
     return replace(_too_early(result, max(to_find, 1.5), days), notes=_on_first_byte(result))
 
 
+def without_experiment(result: Measurement) -> Measurement:
+    """Add what there is to say about a log that has no timing beacons."""
+    notes = [f"{_SHARED}, so some uses may be missed. {WHAT_TO_LOG}"] * result.shared_addresses
+    sentence = _ONLY_TIERS if result.tiers.height else result.sentence
+    return replace(result, sentence=sentence, notes=notes + result.notes)
+
+
 def _on_first_byte(result: Measurement) -> list[str]:
     """A note on the time to first byte, if it differs. That often shows before paint times do."""
-    row = result.metrics.filter(name="ttfb", statistic="mean").drop("name").row(0)
-    mean = Comparison._make(row)
-    return [f"{_difference('ttfb', mean)}."] if _is_real(mean) else []
+    means = map(Comparison._make, result.metrics.filter(name="ttfb", statistic="mean").drop("name").rows())
+    return [f"{_difference(result, 'ttfb', mean)}." for mean in means if _is_real(mean)]
 
 
 def _is_real(mean: Comparison) -> bool:
     return mean.high < 0 or mean.low > 0
 
 
-def _difference(metric: str, mean: Comparison) -> str:
+def _difference(result: Measurement, metric: str, mean: Comparison) -> str:
     least, most = sorted((abs(mean.low), abs(mean.high)))
+    than = f" than with {result.control_had}" * (result.against == "plain")
     return (
         f"{_WORDS[metric]} {abs(mean.difference):,.0f} ms {'sooner' if mean.high < 0 else 'later'} "
-        f"with the rules, on average (95% interval {least:,.0f} to {most:,.0f} ms)"
+        f"with the rules{than}, on average (95% interval {least:,.0f} to {most:,.0f} ms)"
     )
 
 
@@ -122,7 +171,8 @@ def _too_early(result: Measurement, times_the_traffic: float, days: float) -> Me
     period = f", or {wait:,} more day{'s' * (wait > 1)} at this rate" if days >= 0.5 else ""
     sentence = (
         f"It is too early to tell, with {result.rules.visitors:,} visitors who had the rules and "
-        f"{result.control.visitors:,} who had none: it takes about {more:,} more page views{period}."
+        f"{result.control.visitors:,} who had {result.control_had}: it takes about {more:,} more page "
+        f"views{period}."
     )
     return replace(result, verdict="too-early", sentence=sentence, more_views=more)
 

@@ -45,6 +45,11 @@ _MEASURED: dict[str, tuple[Verdict, str]] = {
     "no-difference": ("pays-little", "Prefetching makes no difference on this site, as measured."),
     "slower": ("does-not-pay", "Prefetching makes this site slower, as measured."),
 }
+_AGAINST_PLAIN = {
+    "faster": "These rules beat the plain hover rule on this site, as measured.",
+    "no-difference": "These rules add nothing to the plain hover rule on this site, as measured.",
+    "slower": "These rules are slower than the plain hover rule on this site, as measured.",
+}
 _NO_GAIN = ("no-difference", "slower")
 _SLOW_PAGE_SECONDS = 0.5
 PROGRAMS = "players, apps and package managers"
@@ -90,15 +95,19 @@ def answer_to(findings: Findings, commands: Commands) -> Answer:
         answer = _no_safe_route(findings, commands)
     else:
         answer = _estimated(findings, rules) if findings.estimated else _not_estimated(findings, rules)
-    verdict, headline = _MEASURED.get(findings.measured.verdict, (answer.verdict, answer.headline))
-    if findings.measured.verdict in _NO_GAIN:
-        advice = "See the result by route, and then take the rules out, or export them with a lower --budget."
+    measured, remedy = findings.measured, "take the rules out, or export them"
+    verdict, headline = _MEASURED.get(measured.verdict, (answer.verdict, answer.headline))
+    if measured.against == "plain":  # both groups prefetched, so this does not say whether prefetching pays
+        verdict, headline = answer.verdict, _AGAINST_PLAIN.get(measured.verdict, answer.headline)
+        remedy = "export the rules"
+    if measured.verdict in _NO_GAIN:
+        advice = f"See the result by route, and then {remedy} with a lower --budget."
         answer = replace(answer, advice=advice, command=commands.write("measure", *commands.logs))
     return replace(answer, verdict=verdict, headline=headline, plan=_as_measured(findings, plan))
 
 
 def _as_measured(findings: Findings, plan: Advice) -> Advice:
-    if findings.measured.verdict not in _NO_GAIN:
+    if findings.measured.verdict not in _NO_GAIN or findings.measured.against == "plain":
         return plan
     return replace(plan, steps=tuple(step for step in plan.steps if step.name != "browser-rules"))
 
@@ -336,11 +345,17 @@ def beside_the_estimate(findings: Findings) -> str:
         return ""
     estimate, saved = findings.plan.estimate, -means["difference"][0]
     # Only browsers that follow the rules take part in an experiment.
-    expected = estimate.choice("forefetch").saved_ms / estimate.followers * findings.clicks_per_view
+    control = estimate.choice("hover" if findings.measured.against == "plain" else "nothing")
+    gain = estimate.choice("forefetch").saved_ms - control.saved_ms
+    expected = gain / estimate.followers * findings.clicks_per_view
     return (
-        f"The first byte came {milliseconds(abs(saved))} {'sooner' if saved >= 0 else 'later'} per page "
-        f"view, in browsers that follow the rules; the estimate for those is {milliseconds(expected)} sooner."
+        f"The first byte came {_sooner(saved)} per page view, in browsers that follow the rules; "
+        f"the estimate for those is {_sooner(expected)}."
     )
+
+
+def _sooner(saved: float) -> str:
+    return f"{milliseconds(abs(saved))} {'sooner' if saved >= 0 else 'later'}"
 
 
 def _beside_programs(findings: Findings) -> Remark | None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 WAIT_HEADINGS = ["with", "wait per click", "saved per click", "interval", "more page requests"]
 CASE_HEADINGS = ["after", "comes", "times", "confidence"]
-METRIC_HEADINGS = ["time to", "", "without rules", "with rules", "difference", "95% interval"]
+TIER_HEADINGS = ["tier", "device", "fetched", "used", "share used", "median wait", "median saved"]
 ROUTE_HEADINGS = ["route", "time to", "views", "mean", "95% interval", "median", "75th percentile"]
 TOLD_BY = {
     "no-sign-in": "The site shows no sign-in, so all visitors fetch early.",
@@ -235,6 +235,50 @@ def case_rows(cases: "pl.DataFrame") -> list[tuple[str, ...]]:
 
 def saved_interval(choice: "Choice") -> str:
     return "{:,.0f} to {:,.0f} ms".format(*choice.saved_interval)
+
+
+def about_the_groups(result: "Measurement") -> str:
+    """Sentences on who took part in an experiment."""
+    sizes = (
+        f"{counted(result.rules.visitors, 'visitor')} had the rules, and {count(result.control.visitors)}, "
+        f"chosen by lot, had {result.control_had}."
+    )
+    if result.tiers.height or not result.rules.prefetched:
+        return sizes
+    return (
+        f"{sizes} With the rules, {percent(result.rules.prefetched)} of page views came from a prefetch. Its "
+        "tier is not known, so it may have begun only as the link was pressed, which saves little."
+    )
+
+
+def about_the_press(result: "Measurement") -> str:
+    """A sentence on the visitors whose prefetches all began at the press; empty if they are not known."""
+    if result.press_only is None:
+        return ""
+    who = "who used a prefetch" if result.uses_from == "timing" else "with any prefetch"
+    return (
+        f"Of the visitors {who}, {percent(result.press_only)} got only the press: a fetch that begins as "
+        "the link is pressed, and saves little."
+    )
+
+
+def tier_rows(tiers: "pl.DataFrame") -> list[list[str]]:
+    """The cells under `TIER_HEADINGS`, after the route or group if the table has one."""
+    return [
+        [
+            *names,
+            "-" if fetched is None else count(fetched),
+            count(used),
+            percent(used / fetched) if fetched else "-",
+            *("-" if time is None else milliseconds(time) for time in (wait, saved)),
+        ]
+        for *names, fetched, used, wait, saved in tiers.rows()
+    ]
+
+
+def metric_headings(result: "Measurement") -> list[str]:
+    control = "plain hover rule" if result.against == "plain" else "without rules"
+    return ["time to", "", control, "with rules", "difference", "95% interval"]
 
 
 def metric_rows(result: "Measurement") -> list[list[str]]:

@@ -19,7 +19,7 @@ from forefetch.browser.published import HOVER_PATH, PERSONAL_PATH, TIMING_PATH, 
 from forefetch.browser.rules import documents
 from forefetch.experiment.measuring import measure
 from forefetch.report.analysis import REPORT_NAME, Analysis
-from forefetch.report.figures import METRIC_HEADINGS, metric_rows
+from forefetch.report.figures import metric_headings, metric_rows
 from forefetch.sample import shop
 from forefetch.sample.responses import DAY, TEMPLATES, ShopRequest, line_of, respond
 from forefetch.sample.visits import BROWSERS, CONTROL, DAYS, EXPERIMENT_NAME, FIRST_DAY, ORIGIN_SECONDS
@@ -63,7 +63,7 @@ class ExperimentPage:
             views=self._views,
             result=result,
             log=self._log,
-            headings=METRIC_HEADINGS,
+            headings=metric_headings(result),
             rows=metric_rows(result),
         )
 
