@@ -44,7 +44,7 @@ class Row:
 
     device: Device
     rule: str
-    url: str
+    url: str  # any {} in it stands for the visit's number
     visits: list[Visit]
     estimate: Choice | None
     replayed: dict[int, Replayed] = field(default_factory=dict)
@@ -106,7 +106,7 @@ async def replay_rows(site: Site, origin: SlowOrigin, rows: list[Row], at_once: 
             earlier = await asyncio.to_thread(servers.fetch, site.url + site.entries[-1])  # for its cookies
             cookies = cookies_set(earlier) | THIRD_PARTIES | {VISITOR_COOKIE: (visitor := uuid4().hex)}
             browser, visit = browsers[row.device], row.visits[number]
-            row.replayed[number] = await replay(browser, row.device, row.url, cookies, visit)
+            row.replayed[number] = await replay(browser, row.device, row.url.format(number), cookies, visit)
             row.requests[number] = origin.page_requests[visitor]
 
         async def work(delay: float) -> None:

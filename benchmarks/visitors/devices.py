@@ -46,7 +46,9 @@ class Device:
     def launch_options(self) -> dict[str, Any]:
         """The agent is the whole browser's, since a prefetch does not come from the page."""
         flags = [_LEAN, "--disable-gpu", f"--user-agent={self.agent}"]
-        return chromium_options(*flags, *[_VIEWPORT_TRIGGERS] * self.touch)
+        return chromium_options(
+            *flags, *[_VIEWPORT_TRIGGERS] * self.touch, names="MAP *.localhost 127.0.0.1, "
+        )
 
     def context_options(self) -> dict[str, Any]:
         viewport = {"width": self.width, "height": self.height}

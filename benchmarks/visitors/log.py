@@ -18,8 +18,8 @@ from benchmarks.visitors.recipe import Recipe, Visit
 from tests.servers import Answer, fetch
 
 LOGGED_VISITS, MEMBERS = 2500, 0.01  # for each device
+PUBLIC = "https://site.example"
 
-_PUBLIC = "https://site.example"
 _ASSET = re.compile(r"""<(?:script [^>]*src|link rel=.stylesheet[^>]*href)=["'](?:http://[^/]+)?(/[^"']+)""")
 
 
@@ -71,12 +71,12 @@ def _requests(
     referrer = "-"
     if visit.signs_in:
         yield 0, f"GET {site.sign_in.page}", form.status, len(form.body), referrer, PAGE_SECONDS
-        referrer = _PUBLIC + site.sign_in.page
+        referrer = PUBLIC + site.sign_in.page
         yield 10, f"POST {site.sign_in.posted_to}", site.sign_in.status, 0, referrer, PAGE_SECONDS
     for step, (url, answer) in enumerate(visit.pages):
         pause = draw.randint(5, 60) if step else 0
         yield pause, f"GET {url}", answer.status, len(answer.body), referrer, PAGE_SECONDS
-        referrer = _PUBLIC + url
+        referrer = PUBLIC + url
         for asset in [] if step else _ASSET.findall(answer.body.decode())[:3]:
             yield 0, f"GET {html.unescape(asset)}", 200, 30_000, referrer, 0.001
     if visit.signs_in and draw.random() < 1 / 3:

@@ -21,12 +21,13 @@ class SlowOrigin(Origin):
     """To save processor time it remembers assets, and the pages that are alike for all strangers.
 
     Such a page goes only to a visitor who has each cookie that it sets. With `members` no page is remembered,
-    and none is delayed.
+    and none is delayed. Each page's head ends with `inserted`.
     """
 
-    def __init__(self, site: Site, members: bool = False) -> None:
+    def __init__(self, site: Site, members: bool = False, inserted: str = "") -> None:
         super().__init__()
         self.port, self.script, self._site, self._members = self.server_port, self._answer, site, members
+        self._head_end = f"{inserted}</head>".encode()
         self.page_requests: Counter[str] = Counter()
         self._kept: dict[str, tuple[str, Answer]] = {}
 
@@ -51,7 +52,8 @@ class SlowOrigin(Origin):
         headers = [(name, value) for name, value in answer.headers.items() if name.lower() not in dropped]
         if is_page and not self._members:
             time.sleep(max(0, began + PAGE_SECONDS - time.monotonic()))
-        call.answer(headers + added, answer.body, answer.status)
+        body = answer.body.replace(b"</head>", self._head_end, 1) if is_page else answer.body
+        call.answer(headers + added, body, answer.status)
 
     def _remembered(self, target: str, host: str, cookies: dict[str, str]) -> Answer | None:
         first_host, answer = self._kept.get(target, ("", None))
