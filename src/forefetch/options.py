@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MOST_ADDRESSES = 32
 
+Against = Literal["nothing", "plain"]
 Objects = Literal["pages", "all"]
 Progress = Callable[[str, float, float | None], None]  # a stage, the work done, and of how much if known
 
@@ -171,7 +172,8 @@ class RuleOptions:
     public: bool = False  # name URLs without evidence that they are public
     prerender: bool = False  # render each page's likeliest next page, instead of only fetching it
     preload: bool = False  # also list the assets that each page always needs
-    control: float = 0.0  # the share of visitors who get no rules, to compare the others with
+    control: float = 0.0  # the share of visitors to compare the others with
+    against: Against = "nothing"  # what those get
     max_pages: int = 1000  # servers try their patterns one after another
     page_pattern: str = ""  # a regular expression for the pages that can be given rules
     sees_requests: bool = True  # whether the host can give signed-in visitors other rules, and refuse them
@@ -183,6 +185,8 @@ class RuleOptions:
             raise UsageError(
                 f"The budget is the wasted fetches allowed per instant click, such as 3, not {self.budget!r}."
             )
+        if self.against == "plain" and not self.control:
+            raise UsageError("--against plain says what the control group gets; add --control, such as 50%.")
         for name in ("signed_in_cookies", "anonymous_cookies"):
             object.__setattr__(self, name, tuple(cookie_names(getattr(self, name))))
 
@@ -269,7 +273,9 @@ class ExportOptions(SiteOption, BudgetOption, SafetyOption, SignInOption, Cookie
     preload: bool = False
     """Add Link headers for the assets that a page always needs."""
     control: str | float = "0"
-    """The share of visitors, such as 10%, who get no rules, so that measure can compare the two groups."""
+    """The share of visitors, such as 10%, who form a control group for measure to compare the others with."""
+    against: Against = "nothing"
+    """What the control group gets: no rules, or the plain rule that fetches any safe link on hover."""
     progress: Annotated[Progress | None, PYTHON_ONLY] = None
     """Called with the stage of the visit to `site`, how much of it is done, and its total."""
     install_path: Annotated[PathLike | None, Flag(hint=str)] = None

@@ -22,7 +22,7 @@ PAGE = "".join(f'<p><a id="{name}" href="{url}">{name} link</a>' for name, url i
 
 
 def logged(server, target):
-    return [line for line in server.logged() if f'"GET {target} ' in line]
+    return [line for line in server.logged() if re.search(f'"GET {re.escape(target)}[ &]', line)]
 
 
 def test_a_predicted_click_is_instant_and_nothing_unapproved_is_fetched(page, out):
@@ -103,9 +103,15 @@ def test_the_log_of_a_real_visit_shows_used_against_wasted(page, out):
         page.click("#pricing")
         wait_until(lambda: logged(server, "/.forefetch/used?url=%2Fpricing"), "the beacon")
         wait_until(lambda: logged(server, "/docs?topic=start"), "the second prefetch")
-        assert not logged(server, "/.forefetch/used?url=%2F")
-        traffic = prepare(forefetch.read(server.log))
+        log = forefetch.read(server.log)
+        page.reload()
+        page.go_back()
+        page.goto(server.url + "/about")
+        assert len([line for line in server.logged() if "/.forefetch/used" in line]) == 1
+        traffic = prepare(log)
     assert (traffic.prefetch_use.used, traffic.prefetch_use.wasted) == (1, 1)
+    assert traffic.prefetches.select("tier", "used").rows() == [("immediate", True), ("immediate", False)]
+    assert traffic.prefetches.filter("used").select("ttfb", "round_trip").null_count().row(0) == (0, 0)
     clicked = traffic.requests.filter("click")
     assert [traffic.items["url"].gather(clicked[end]).to_list() for end in ("source", "item")] == [
         ["/"],

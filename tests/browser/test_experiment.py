@@ -1,16 +1,30 @@
 """The control group and the timing beacon, in Chromium."""
 
 import re
+from dataclasses import replace
 from urllib.parse import parse_qsl
 
+import polars as pl
 import pytest
 
 import forefetch
 from forefetch import UsageError
+from forefetch.browser.rules.tiers import Tiers
+from forefetch.traffic.prepare import prepare
 from tests import servers
-from tests.browser.hosting import BEACON, SERVERS, TIMING, deployed, was_prefetched
+from tests.browser.hosting import (
+    BEACON,
+    SERVERS,
+    TIMING,
+    behind_nginx,
+    deployed,
+    hover_until_fetched,
+    prefetched,
+    was_prefetched,
+    write,
+)
 from tests.servers import fetch, wait_until
-from tests.sites import BROWSER, OPEN_SHOP, crawled, running_origin, table, visits
+from tests.sites import BROWSER, OPEN_SHOP, crawled, plan_of, running_origin, table, visits
 
 LINKS = (
     '<h1>A page</h1><p><a id="pricing" href="/pricing">Pricing</a><p><a id="about" href="/about">About</a>'
@@ -28,7 +42,7 @@ def site():
 
 def join(page, group):
     """Settle the draw that the script would make."""
-    page.add_init_script(f"localStorage.forefetch ??= {999 if group == 'control' else 1000}")
+    page.add_init_script(f"localStorage.forefetch ??= {1000 if group == 'rules' else 999}")
 
 
 def group_of(page):
@@ -40,32 +54,94 @@ def beacons(server):
     return [dict(parse_qsl(re.search(r"timing\?(\S*)", line)[1])) | {"line": line} for line in lines]
 
 
-@pytest.mark.parametrize("group", ["rules", "control"])
-def test_each_group_reports_what_the_browser_timed(page, model_file, out, site, group):
+@pytest.mark.parametrize(
+    ("against", "group", "fetched"),
+    [
+        ("nothing", "control", set()),
+        ("plain", "plain", {"/about"}),
+        ("plain", "rules", {"/pricing", "/about"}),
+    ],
+)
+def test_each_group_reports_what_the_browser_timed(page, model_file, out, site, against, group, fetched):
     join(page, group)
-    with deployed("nginx", model_file, out, site, control="10%") as server:
+    with deployed("nginx", model_file, out, site, control="10%", against=against) as server:
         page.goto(server.url + "/?utm_source=secret")
         assert group_of(page) == group
         page.hover("#about")
         page.wait_for_timeout(1200)
-        page.click("#pricing")
+        assert set(prefetched(site)) == fetched
+        page.click("#pricing", delay=50)
         page.wait_for_url("**/pricing")
         assert group_of(page) == group
         page.wait_for_timeout(300)
         page.click("h1")
         ttfb = page.evaluate(TIMING)["ttfb"]
         first, second = wait_until(lambda: len(seen := beacons(server)) == 2 and seen, "two beacons")
-    early = {asked.target for asked in site.asked if "sec-purpose" in asked.headers}
-    assert early == ({"/pricing", "/about"} if group == "rules" else set())
-    assert list(second) == ["group", "ttfb", "lcp", "prefetched", "share", "url", "line"]
-    assert (first["url"], first["prefetched"]) == ("/", "0")
+    assert list(second) == ["group", "ttfb", "lcp", "prefetched", "share", "url", "tier", "line"]
+    assert (first["url"], first["prefetched"], first["tier"]) == ("/", "0", "none")
     assert (second["group"], second["share"], second["url"]) == (group, "0.1", "/pricing")
-    assert second["prefetched"] == str(int(group == "rules"))
+    assert second["prefetched"] == str(int(bool(fetched)))
+    # A press sets off the hover rule too, and Chromium names that.
+    assert second["tier"] == {"rules": "immediate", "plain": "moderate", "control": "none"}[group]
     assert int(second["ttfb"]) == pytest.approx(ttfb, abs=1)
     assert int(second["lcp"]) > int(second["ttfb"])
     assert '" 204 ' in first["line"]
     assert "secret" not in first["line"]
     assert page.context.cookies() == []
+
+
+def test_where_all_links_are_eager_the_plain_group_still_waits_for_a_hover(page, out, origin):
+    plan = plan_of(visits(), control=0.1, against="plain")
+    write(replace(plan, tiers=Tiers(plan.tiers.next_pages.clear(), all_eager=True)), "nginx", out)
+    origin.body = PAGE
+    with behind_nginx(out, origin) as server:
+        for group, draw, url, tier in [
+            ("plain", 0, "/about", "moderate"),
+            ("rules", 9999, "/pricing", "eager"),
+        ]:
+            page.goto(server.url + "/forefetch/beacon.js")
+            page.evaluate(f"localStorage.forefetch = {draw}")
+            page.goto(server.url + "/")
+            assert group_of(page) == group
+            origin.asked.clear()
+            hover_until_fetched(page, origin, url)
+            tags = {asked.headers.get("sec-speculation-tags") for asked in origin.asked} - {None}
+            assert tags == {f'"forefetch-{tier}"'}
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    ["delete RegExp.escape", "Object.defineProperty(navigator, 'userAgent', {value: 'Safari/605'})"],
+)
+def test_a_browser_that_cannot_follow_the_rules_takes_no_part(page, out, origin, disguise):
+    write(plan_of(visits(), control=0.1, against="plain"), "nginx", out)
+    page.add_init_script(disguise)
+    origin.body = PAGE
+    with behind_nginx(out, origin) as server:
+        page.goto(server.url + "/")
+        assert page.evaluate("[localStorage.length, document.documentElement.attributes.length]") == [0, 0]
+        page.click("#about", delay=50)
+        page.wait_for_url("**/about")
+        assert (prefetched(origin), beacons(server)) == ([], [])
+
+
+def test_a_beacon_holds_no_query_and_is_not_lost_by_waiting_for_the_rule_file(page, out, origin):
+    write(plan_of(visits(), control=0.1, max_extra=1), "nginx", out)
+    join(page, "rules")
+    origin.body = (BEACON + '<a href="/docs?topic=start">Docs</a>').encode()
+    with behind_nginx(out, origin) as server:
+        page.goto(server.url + "/pricing")
+        wait_until(lambda: "topic=start" in "".join(server.logged()), "the prefetch")
+        page.add_init_script("PerformanceObserver.prototype.observe = window.setTimeout = () => {}")
+        page.click("a")
+        page.wait_for_url("**/docs?topic=start")
+        assert "/used" not in "".join(server.logged())
+        page.goto("about:blank")
+        wait_until(lambda: re.search(r"/used\?ttfb=\d+ ", "".join(server.logged())), "the beacon")
+        # Playwright's user agent ends with the page.
+        log = forefetch.read(server.log).with_columns(agent=pl.lit(BROWSER))
+        used = prepare(log).prefetches.drop_nulls("ttfb")
+    assert used.select("url", "used", "round_trip").rows() == [("/docs?topic=start", True, None)]
 
 
 def test_visitors_land_in_both_groups_and_stay_there_behind_a_cache(browser, model_file, out, origin):
@@ -112,7 +188,7 @@ def test_every_server_runs_the_experiment(browser, model_file, out, site, name):
     with deployed(name, model_file, out, site, control="10%") as server:
         answer = fetch(server.url + "/.forefetch/timing?group=rules&ttfb=1")
         assert (answer.status, answer.headers["Cache-Control"]) == (204, "no-store")
-        assert_only_the_rules_group_prefetches(browser, server)
+        assert_only_the_rules_group_prefetches(browser, server, "immediate")
 
 
 @pytest.mark.parametrize("target", ["speculation", "headers"])
@@ -126,11 +202,11 @@ def test_static_hosts_run_it_too(browser, out, target):
         (out / name).write_text(loader + PAGE.decode())
     rules = "location /forefetch/rules/ { types { } default_type application/speculationrules+json; }"
     with servers.nginx(f'root "{out}"; default_type text/html; {header} {rules}') as server:
-        assert_only_the_rules_group_prefetches(browser, server)
+        assert_only_the_rules_group_prefetches(browser, server, None)
         assert '" 200 ' in beacons(server)[0]["line"]
 
 
-def assert_only_the_rules_group_prefetches(browser, server):
+def assert_only_the_rules_group_prefetches(browser, server, tier):
     for group in ("rules", "control"):
         with browser.new_context(user_agent=BROWSER) as context:
             join(page := context.new_page(), group)
@@ -142,6 +218,10 @@ def assert_only_the_rules_group_prefetches(browser, server):
             page.click("#pricing", delay=100)
             page.wait_for_url("**/pricing")
             assert was_prefetched(page) == (group == "rules")
+            group_of(page)
+            with page.expect_request(re.compile("/timing.*pricing")) as sent:
+                page.click("h1")
+            assert dict(parse_qsl(sent.value.url)).get("tier") == (tier if group == "rules" else "none")
 
 
 @pytest.mark.parametrize(
@@ -151,6 +231,14 @@ def test_an_experiment_needs_rules_and_two_groups(model, out, target, control):
     with pytest.raises(UsageError):
         forefetch.export(model, target, out, control=control)
     assert not out.exists()
+
+
+@pytest.mark.parametrize(("against", "control"), [("plain", "0"), ("eager", "50%")])
+def test_the_control_group_gets_nothing_or_the_plain_rule(model, out, against, control):
+    with pytest.raises(UsageError, match="against"):
+        forefetch.export(model, "nginx", out, control=control, against=against)
+    with pytest.raises(UsageError, match="against"):
+        forefetch.serve("http://127.0.0.1:1", control=control, against=against)
 
 
 def test_the_proxy_has_no_control_group_without_rules():

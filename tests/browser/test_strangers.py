@@ -84,6 +84,21 @@ def test_only_the_tags_of_early_rules_are_refused(server):
         assert answer.status == (429 if tags in early else 200), tags
 
 
+def test_a_prefetch_is_told_its_tier_beside_the_sites_own_timing(server, site):
+    site.answers["/timed"] = [(200, {"Server-Timing": "db;dur=5", "Cache-Control": "max-age=60"}, PAGE)]
+    for tags, tiers in [
+        ('"forefetch-press", "forefetch-eager", "forefetch-moderate"', ["eager"]),
+        ('"forefetch-immediate"', ["immediate"]),
+        ('null, "forefetch-press"', ["press"]),
+        ('"forefetch-other"', []),
+        (None, []),
+    ]:
+        answer = fetch(server.url + "/timed", PREFETCH | {"Sec-Speculation-Tags": tags} if tags else {})
+        expected = ["db;dur=5", *(f"forefetch;desc={tier}" for tier in tiers)]
+        assert sorted(answer.headers.get_all("Server-Timing")) == expected, tags
+        assert "speculation" not in (answer.headers["Vary"] or "").lower()
+
+
 @pytest.mark.parametrize(
     ("method", "target", "mode", "drops"),
     [

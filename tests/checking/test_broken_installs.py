@@ -192,6 +192,11 @@ def test_an_experiment_without_its_script(rules, site, out):
         serve(site)
         shutil.copy(rules / "forefetch/beacon.js", out / "forefetch")
         assert_only_fault(checked(server), "scripts", "not the script of the export")
+        exported("nginx", out, control=0.1, against="plain")
+        shutil.copy(
+            exported("nginx", out.parent / "old", control=0.1) / "forefetch/beacon.js", out / "forefetch"
+        )
+        assert_only_fault(checked(server), "scripts", "not the script of the export")
 
 
 def test_a_static_host_of_a_site_with_a_sign_in(site, out):

@@ -1,16 +1,19 @@
 """An export that is installed as its steps say passes, on every target."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 import forefetch
+from forefetch.browser.published import HOVER_PATH
+from forefetch.browser.rules.documents import MOST_BYTES
 from forefetch.browser.targets import TARGETS
 from forefetch.browser.targets.target import Place
 from forefetch.cli.app import main
-from tests.browser.hosting import ALL_SERVERS, BEACON, LOADER, STATIC
+from tests.browser.hosting import ALL_SERVERS, BEACON, LOADER, STATIC, behind_nginx, write
 from tests.checking.shop import LINKS, PAGES, checked, installed, said, serve
-from tests.sites import plan_of, visits
+from tests.sites import OPEN_SHOP, blog, plan_of, visits
 
 
 @pytest.mark.parametrize("name", [*ALL_SERVERS, *STATIC])
@@ -28,7 +31,7 @@ def test_every_target_passes(name, shop_model, site, out):
 
 def test_the_command_passes_an_experiment_and_leaves_nothing_to_count(shop_model, site, out, capsys):
     serve(site)
-    with installed("nginx", shop_model, out, site, control="10%") as server:
+    with installed("nginx", shop_model, out, site, control="10%", against="plain") as server:
         main(["check", server.url, "--rate", "5000", "--json"])
         findings = json.loads(capsys.readouterr().out)["findings"]
         assert {tuple(finding) for finding in findings} == {("name", "level", "detail", "fix")}
@@ -47,6 +50,19 @@ def test_the_command_passes_an_experiment_and_leaves_nothing_to_count(shop_model
     assert (ended.value.code, "Found 1 fault" in printed) == (1, True)
     assert "control group" in printed
     assert f"Fix: Add {BEACON}" in printed
+
+
+def test_a_rule_for_each_group_may_pass_the_size_limit_and_leaves_a_page_its_own_rules(site, out):
+    plan = plan_of(
+        blog(range(300)) + visits(OPEN_SHOP, range(300, 1300)), control=0.5, against="plain", max_extra=1
+    )
+    write(replace(plan, tiers=replace(plan.tiers, all_eager=True)), "nginx", out)
+    assert (out / HOVER_PATH[1:]).stat().st_size > MOST_BYTES
+    serve(site)
+    with behind_nginx(out, site) as server:
+        result = checked(server)
+    assert (result.faults, said(result, "advice")) == ([], {})
+    assert "immediate" in said(result, "ok")["tier"]
 
 
 def test_the_steps_of_every_export_with_rules_end_with_it(out):

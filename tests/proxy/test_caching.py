@@ -25,6 +25,14 @@ def together(proxy, origin, script, headers):
         return [answer.result() for answer in answers]
 
 
+def test_the_tier_that_the_origin_tells_one_prefetch_is_not_kept_for_others(proxy, origin):
+    timings = ["forefetch;desc=press, app;dur=9", "db;dur=5, forefetch;desc=eager", "forefetch;desc=moderate"]
+    origin.answers([*FRESH.items(), *(("Server-Timing", value) for value in timings)])
+    proxy.get()
+    assert proxy.get().headers.get_all("Server-Timing") == ["app;dur=9", "db;dur=5"]
+    assert len(origin.seen) == 1
+
+
 def test_a_response_ages_expires_and_is_revalidated(proxy, origin):
     origin.script = validating(TAGGED)
     assert cache_status(proxy.get()) == "fwd=uri-miss; fwd-status=200"

@@ -1,4 +1,4 @@
-"""What a server adds to its answer when a request may have changed the site, or signed someone in or out.
+"""What a server adds to its answer when a request is a prefetch, a write, a sign-in or a sign-out.
 
 Each decision is a table of regular expressions, so that every server's configuration says the same. They
 begin with ^ and ignore case, and the first that matches counts. They are matched against one line of four
@@ -8,6 +8,7 @@ fields, of which all but the request line may be empty: `Location Sec-Fetch-Mode
 import re
 from functools import lru_cache
 
+from forefetch.http.browsers import TAG, TIER_TIMING, TIERS
 from forefetch.http.members import MARKER, SIGN_IN_URL, SIGN_OUT_URL, Members
 
 Table = tuple[tuple[str, str], ...]  # a pattern, and a header's value; an empty value sends no header
@@ -37,6 +38,9 @@ DROP_PREFETCHES: Table = (
     ("^", DROP),
 )
 """The value of Clear-Site-Data. A page that was prefetched before a write may show the old basket."""
+
+TIER_ECHO: Table = tuple((f".*{TAG}{tier}", TIER_TIMING + tier) for tier in TIERS)
+"""The value of Server-Timing. Unlike the others, this table is matched against Sec-Speculation-Tags."""
 
 
 def marking(members: Members) -> Table:

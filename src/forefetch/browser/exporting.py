@@ -58,6 +58,7 @@ def export(model: Model | PathLike, given: ExportOptions) -> Export:
         prerender=given.prerender,
         preload=given.preload,
         control=control,
+        against=given.against,
     )
     if options.preload and not target.sends_headers:
         raise UsageError(f"--preload adds response headers, which --to {to} cannot set.")

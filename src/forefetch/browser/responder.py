@@ -91,6 +91,9 @@ class Responder:
         if not (status in (200, 304) and content_type.lower().startswith(_PAGE_TYPES)):
             return ()
         lines = self._pages.get(self._rules.page(request.target.decode("latin-1")), self._other_pages)
+        tags = request.fields.get(TAGS_FIELD)
+        if tags and (tier := exchanges.value_in(exchanges.TIER_ECHO, tags.decode("latin-1"))):
+            lines += ((b"Server-Timing", tier.encode()),)
         if prefix:
             mounted = b'"' + prefix + _RULES_FOLDER
             return tuple((name, value.replace(b'"' + _RULES_FOLDER, mounted)) for name, value in lines)

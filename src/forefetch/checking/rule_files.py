@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from forefetch.browser import published
-from forefetch.browser.rules.documents import MOST_BYTES, tag_of
+from forefetch.browser.rules.documents import IN_PLAIN_GROUP, MOST_BYTES, tag_of
 from forefetch.checking.answers import field, in_front, media_type, status_of
 from forefetch.checking.findings import CheckFinding, clipped, merged
 from forefetch.checking.install import MEMBER, Asking, Install
@@ -73,7 +73,9 @@ def check_size(install: Install) -> Iterator[CheckFinding]:
     largest = max(files, key=lambda answers: sum(len(one.body or b"") for one in answers))
     size, sent = sum(len(one.body or b"") for one in largest), sum(one.size for one in largest)
     detail = f"A page's rules have up to {size:,} bytes"
-    if size > MOST_BYTES:
+    # A control group may need a rule of its own, with the same patterns.
+    is_doubled = any((True, IN_PLAIN_GROUP) in rule.selectors for rule in install.rules(install.fullest))
+    if size > MOST_BYTES * (1 + is_doubled):
         yield CheckFinding(
             "size", "advice", f"{detail}, which slows it.", f"Export again, for {MOST_BYTES:,} at most."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from forefetch.browser.published import BEACON_SCRIPT, FOLDER, TIMING_PATH, USED_PATH
+from forefetch.browser.rules.documents import IN_PLAIN_GROUP
 from forefetch.checking.answers import field, is_from_cache, media_type, status_of
 from forefetch.checking.findings import CheckFinding, Level, clipped, listed, merged
 from forefetch.checking.install import LOADER, Asking, Install
@@ -38,17 +39,17 @@ def check_beacons(install: Install) -> Iterator[CheckFinding]:
         yield CheckFinding("scripts", "advice", f"{listed(lacking)}: {detail}", _ADD_BEACON)
     if not (script := max(view.script(BEACON_SCRIPT) for view in install.views)):
         return
-    if fault := _script_fault(install, script, (TIMING_PATH if is_experiment else USED_PATH).encode()):
+    beacon = TIMING_PATH if is_experiment else USED_PATH
+    sign = '"plain"' if _is_experiment(install, IN_PLAIN_GROUP) else beacon
+    if fault := _script_fault(install, script, sign.encode()):
         yield CheckFinding("scripts", level, *fault)
         return
     paths = [USED_PATH] * (not install.is_static) + [TIMING_PATH] * is_experiment
     yield from merged((path, _beacon(install, install.prefix + path)) for path in paths)
 
 
-def _is_experiment(install: Install) -> bool:
-    return any(
-        _GROUP in selector for rule in install.rules(install.fullest) for _, selector in rule.selectors
-    )
+def _is_experiment(install: Install, group: str = _GROUP) -> bool:
+    return any(group in selector for rule in install.rules(install.fullest) for _, selector in rule.selectors)
 
 
 def _script_fault(install: Install, url: str, sign: bytes) -> tuple[str, str] | None:

@@ -9,3 +9,5 @@ FOLLOWED_SINCE = 1_745_900_000  # its release, in April 2025
 TIERS = ("immediate", "eager", "moderate", "press")
 TAG = "forefetch-"
 TAGS_FIELD = b"sec-speculation-tags"
+# With the tier, the Server-Timing of the answer to a prefetch. The page has no other way to know its tier.
+TIER_TIMING = "forefetch;desc="

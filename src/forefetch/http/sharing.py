@@ -1,7 +1,9 @@
 """Which requests the cache may answer, and which responses it may keep for others (RFC 9111, 3)."""
 
+import re
 from http import HTTPStatus
 
+from forefetch.http.browsers import TIER_TIMING
 from forefetch.http.fields import request_directives
 from forefetch.http.freshness import HEURISTIC_STATUSES, Freshness
 from forefetch.http.messages import Request, Response, is_endless
@@ -20,6 +22,7 @@ _FOR_THE_ORIGIN = frozenset(
 _PERSONAL_STATUSES = frozenset({206, 304, 511, *range(400, 452)}) - {404, 405, 410, 414}
 _WITHDRAWN = (401, 403, 451)  # a page that has been made private must not stay
 _KNOWN_STATUSES = frozenset(HTTPStatus)
+_TIER = re.compile(f"(?:^|, *){TIER_TIMING}[a-z]+".encode())
 
 
 def may_answer(request: Request) -> bool:
@@ -29,6 +32,17 @@ def may_answer(request: Request) -> bool:
         and fields.keys().isdisjoint(_FOR_THE_ORIGIN)
         and not (b"upgrade" in fields and b"websocket" in fields[b"upgrade"].lower())
     )
+
+
+def without_tier(response: Response) -> Response:
+    """Without the Server-Timing that names the tier of one visitor's prefetch, which is not for others."""
+    if not _TIER.search(response.fields.get(b"server-timing", b"")):
+        return response
+    lines = []
+    for name, value in response.lines:
+        if name.lower() != b"server-timing" or (value := _TIER.sub(b"", value).lstrip(b", ")):
+            lines.append((name, value))
+    return Response.of(response.status, lines, response.reason)
 
 
 def purpose_of(request: Request) -> bytes:

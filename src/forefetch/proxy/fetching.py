@@ -7,7 +7,7 @@ from functools import partial
 from forefetch.http.codings import ranking_of
 from forefetch.http.messages import Request, Response
 from forefetch.http.playlists import may_be_unfinished
-from forefetch.http.sharing import speaks_for_the_url
+from forefetch.http.sharing import speaks_for_the_url, without_tier
 from forefetch.http.stored import StoredResponse
 from forefetch.http.vary import Vary, variant_of
 from forefetch.proxy.negotiation import Negotiation
@@ -80,6 +80,7 @@ class Fetch:
     def on_head(self, response: Response) -> None:
         """Those who wait hear of it with the first `on_body`, which follows at once."""
         fetcher, request, stale, now = self._fetcher, self.request, self.stale, self._fetcher.clock()
+        response = without_tier(response)
         if self._validated and response.status == 304:
             if not self._validated.is_confirmed_by(response):
                 self._validated = None  # `on_body` asks again, for the whole

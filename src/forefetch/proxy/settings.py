@@ -15,6 +15,7 @@ from forefetch.calls import PYTHON_ONLY, Flag
 from forefetch.errors import UsageError
 from forefetch.files import PathLike
 from forefetch.options import (
+    Against,
     CookieOption,
     PublicOption,
     RuleOptions,
@@ -58,7 +59,9 @@ class ProxyOptions(PublicOption, SignInOption, CookieOption):
     speculation_rules: bool = False
     """Point HTML pages to the browser rules that export would write for the model."""
     control: str | float = "0"
-    """The share of visitors, such as 10%, who get none of those rules, for measure to compare."""
+    """The share of visitors, such as 10%, who form a control group for measure to compare the others with."""
+    against: Against = "nothing"
+    """What the control group gets: no rules, or the plain rule that fetches any safe link on hover."""
     save_every: str | float = "10m"
     """How often the model is saved. With 0 it is only read."""
     keep_bots: bool = False
@@ -122,7 +125,7 @@ class ProxySettings(ProxyOptions):
             raise UsageError(f"{self.origin_host!r} is not a host name, such as www.example.com.")
         if self.model and self.access_log and Path(self.model).resolve() == Path(self.access_log).resolve():
             raise UsageError(f"{self.access_log} is the model; choose another --access-log.")
-        if control_share(self.control) and not self.speculation_rules:
+        if self.rule_options().control and not self.speculation_rules:
             raise UsageError(
                 "--control keeps some visitors without browser rules, so it needs --speculation-rules."
             )
@@ -132,6 +135,7 @@ class ProxySettings(ProxyOptions):
     def rule_options(self) -> RuleOptions:
         return RuleOptions(
             control=control_share(self.control),
+            against=self.against,
             public=self.public,
             signed_in_cookies=self.signed_in_cookies,
             anonymous_cookies=self.anonymous_cookies,

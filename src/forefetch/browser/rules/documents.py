@@ -37,6 +37,7 @@ Rule = dict[str, Any]
 _OPTED_OUT = "[rel~=nofollow],[download],[data-no-prefetch],.no-prefetch,[data-no-prefetch] *,.no-prefetch *"
 _NOT_RENDERED = ".no-prerender,.no-prerender *"
 _IN_RULES_GROUP = "[data-forefetch=rules] *"  # the beacon's script sets that on <html>
+IN_PLAIN_GROUP = "[data-forefetch=plain] *"
 _UNTRACKED = rf"^(.*?)[?&](?:{TRACKING_NAMES})(?:[=&]|$)"
 _LINK_HEADER_BYTES = 1500
 MOST_BYTES = 6000  # of rules on one page
@@ -45,20 +46,26 @@ MOST_BYTES = 6000  # of rules on one page
 def publish(plan: RulePlan) -> PublishedRules:
     """Each page names its own file if it has likely next pages, and then the site's common one."""
     moderate, default = plain(plan, "moderate"), f'"{HOVER_PATH}"' if plan.routes else ""
+    common = plain(plan, "eager") if plan.tiers.all_eager else moderate
+    room = MOST_BYTES - max(len(common), len(moderate))
+    if plan.tiers.all_eager and plan.options.against == "plain":
+        # No server knows a visitor's group, and rules cannot share patterns. So this may pass the limit.
+        for_control = _route_rules(plan, plan.early, "moderate", IN_PLAIN_GROUP)
+        common = _document(json.loads(common)["prefetch"] + for_control)
     texts = {
         PERSONAL_PATH: plain(plan, "conservative"),
-        HOVER_PATH: plain(plan, "eager") if plan.tiers.all_eager else moderate,
+        HOVER_PATH: common,
         for_touch(HOVER_PATH): moderate,
         EMPTY_PATH: _document([]),
     }
     pointer, touch, eager = plan.next_pages("pointer"), plan.next_pages("touch"), plan.eager
-    pages, room = {}, MOST_BYTES - max(len(texts[HOVER_PATH]), len(moderate))
+    pages = {}
     for page in plan.tiers.next_pages["page"].unique(maintain_order=True):
         texts[rule_path(page)] = _page_document(plan, pointer.get(page, []), eager.get(page, []), room)
         if plan.options.sees_devices:
             texts[for_touch(rule_path(page))] = _page_document(plan, touch.get(page, []), [], room)
         pages[page] = ", ".join(filter(None, [f'"{rule_path(page)}"', default]))
-    texts[published.BEACON_SCRIPT] = _beacon_script(plan.options.control)
+    texts[published.BEACON_SCRIPT] = _beacon_script(plan)
     return PublishedRules(texts, pages, default, _UNTRACKED, plan.members)
 
 
@@ -101,9 +108,20 @@ def script(name: str, **values: object) -> str:
     return re.sub(r"\$([A-Z_]+)", lambda found: _compact(values[found[1]]), text)
 
 
-def _beacon_script(control: float) -> str:
-    used = script("beacon.js", USED_PATH=published.USED_PATH, WITH_QUERY=not control)
-    return used + (script("timing.js", TIMING_PATH=published.TIMING_PATH, SHARE=control) if control else "")
+def _beacon_script(plan: RulePlan) -> str:
+    control = plan.options.control
+    used = script(
+        "beacon.js", USED_PATH=published.USED_PATH, RULES_FOLDER=RULES_FOLDER, WITH_QUERY=not control
+    )
+    if not control:
+        return used
+    return used + script(
+        "timing.js",
+        TIMING_PATH=published.TIMING_PATH,
+        SHARE=control,
+        CONTROL_GROUP="plain" if plan.options.against == "plain" else "control",
+        ONLY_TIER="" if plan.fetches_early else "press",  # for a host that does not say which it was
+    )
 
 
 def _page_document(plan: RulePlan, at_once: list[str], eager: list[str], room: int) -> str:
@@ -123,19 +141,28 @@ def _url_rules(
     return [_rule(plan, Links(urls=urls).conditions(plan.site), eagerness, opted_out)] if urls else []
 
 
-def _route_rules(plan: RulePlan, links: Links, eagerness: str) -> list[Rule]:
+def _route_rules(plan: RulePlan, links: Links, eagerness: str, groups: str = "") -> list[Rule]:
     conditions = links.conditions(plan.site)
-    return [_rule(plan, conditions, eagerness)] if conditions else []
+    return [_rule(plan, conditions, eagerness, groups=groups)] if conditions else []
 
 
-def _rule(plan: RulePlan, links: list[Condition], eagerness: str, opted_out: str = _OPTED_OUT) -> Rule:
+def _rule(
+    plan: RulePlan, links: list[Condition], eagerness: str, opted_out: str = _OPTED_OUT, groups: str = ""
+) -> Rule:
     """Any rule that fetches before the press is for signed-out visitors. Its tag says which it is."""
     is_early = eagerness != "conservative"
-    selectors = filter(None, [plan.members.selector * is_early, _IN_RULES_GROUP * bool(plan.options.control)])
+    selectors = filter(None, [plan.members.selector * is_early, groups or _groups(plan.options, eagerness)])
     conditions: list[Condition] = [{"selector_matches": selector} for selector in selectors]
     opted_out = ",".join(filter(None, [opted_out, plan.members.vetoing_selector * is_early]))
     conditions += [{"not": {"selector_matches": opted_out}}, *links]
     return {"where": {"and": conditions}, "eagerness": eagerness, "tag": tag_of(eagerness)}
+
+
+def _groups(options: RuleOptions, eagerness: str) -> str:
+    """A selector for those who get such a rule in an experiment. Both groups wait for the script alike."""
+    if options.against == "plain" and eagerness in ("moderate", "conservative"):
+        return f"{_IN_RULES_GROUP},{IN_PLAIN_GROUP}"
+    return _IN_RULES_GROUP if options.control else ""
 
 
 def _document(prefetch: list[Rule], **others: object) -> str:

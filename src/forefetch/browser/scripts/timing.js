@@ -1,6 +1,8 @@
 // The experiment: puts this browser in a group, and reports how long each page took.
 (() => {
-  if (!HTMLScriptElement.supports?.("speculationrules")) return;
+  // Only Chromium follows a rule with a tag, from the version that brought RegExp.escape.
+  const follows = RegExp.escape && navigator.userAgent.includes("Chrome/");
+  if (!follows || !HTMLScriptElement.supports("speculationrules")) return;
   const share = $SHARE;
   let draw;
   try {
@@ -9,8 +11,8 @@
   } catch {
     return; // a browser that cannot remember its group is in neither
   }
-  const group = draw < Math.round(share * 1e4) ? "control" : "rules";
-  document.documentElement.dataset.forefetch = group; // the rules match only under "rules"
+  const group = draw < Math.round(share * 1e4) ? $CONTROL_GROUP : "rules";
+  document.documentElement.dataset.forefetch = group; // each rule matches only under its groups
 
   const measure = () => {
     const [visit] = performance.getEntriesByType("navigation");
@@ -22,6 +24,8 @@
     const since = (time) => Math.round(Math.max(time - start, 0));
     const url = encodeURIComponent(location.pathname);
     const prefetched = +(start > 0 || visit.deliveryType === "navigational-prefetch");
+    const echo = visit.serverTiming?.findLast(({ name }) => name === "forefetch");
+    const tier = prefetched ? (echo?.description ?? $ONLY_TIER) : "none";
     let paint, sent;
     const paints = new PerformanceObserver((list) => (paint = list.getEntries().pop()));
     paints.observe({ type: "largest-contentful-paint", buffered: true });
@@ -32,7 +36,7 @@
       const times = `ttfb=${since(visit.responseStart)}` + (paint ? `&lcp=${since(paint.startTime)}` : "");
       const options = { cache: "no-store", keepalive: true, credentials: "omit", referrerPolicy: "no-referrer" };
       const query = `?group=${group}&${times}&prefetched=${prefetched}&share=${share}&url=${url}`;
-      fetch($TIMING_PATH + query, options).catch(() => {});
+      fetch($TIMING_PATH + query + (tier && `&tier=${tier}`), options).catch(() => {});
     };
     // The largest paint is final at the first input.
     for (const event of ["click", "keydown", "visibilitychange", "pagehide"]) addEventListener(event, send, true);

@@ -113,6 +113,7 @@ def _bundle(plan: RulePlan, place: Place) -> Bundle:
         exchanges="\n".join(
             _first_match("Clear-Site-Data", exchanges.DROP_PREFETCHES)
             + _first_match("Set-Cookie", exchanges.marking(plan.members), "%{REQUEST_STATUS} -lt 400")
+            + _first_match("Server-Timing", exchanges.TIER_ECHO, line="req_novary('Sec-Speculation-Tags')")
         ),
     )
     steps = [
@@ -130,14 +131,14 @@ def _header(action: str, value: str, regex: str | None = None) -> str:
     return f"Header {action} '{value.replace('%', '%%')}' \"expr={condition}\""
 
 
-def _first_match(field: str, table: exchanges.Table, *conditions: str) -> list[str]:
+def _first_match(field: str, table: exchanges.Table, *conditions: str, line: str = _EXCHANGE) -> list[str]:
     """A line for each value of the table, which holds only if no earlier pattern matches."""
     lines: list[str] = []
     earlier: list[str] = []
     for regex, value in table:
-        tests = " && ".join([*conditions, f"{_EXCHANGE} =~ m#{regex}#i", *earlier])
+        tests = " && ".join([*conditions, f"{line} =~ m#{regex}#i", *earlier])
         lines += [f"Header always add {field} '{value}' \"expr={tests}\""] * bool(value)
-        earlier.append(f"{_EXCHANGE} !~ m#{regex}#i")
+        earlier.append(f"{line} !~ m#{regex}#i")
     return lines
 
 

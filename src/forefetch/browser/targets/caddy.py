@@ -77,7 +77,7 @@ handle @forefetch_beacon {{
 """
 
 _HEADER = """
-map {{forefetch_page}} {{forefetch_{name}}} {{
+map {{{source}}} {{forefetch_{name}}} {{
 {entries}	`~.*` `{default}`
 }}
 @forefetch_{name} not vars {{forefetch_{name}}} none
@@ -128,6 +128,8 @@ def _bundle(plan: RulePlan, place: Place) -> Bundle:
     values = target.config_values(rules, place)
     headers = _header("rules", "Speculation-Rules", target.by_regex(rules.pages), rules.default)
     headers += _header("links", "+Link", target.by_regex(documents.link_headers(plan)), "")
+    tags = "http.request.header.Sec-Speculation-Tags"
+    headers += _header("tier", "+Server-Timing", dict(exchanges.TIER_ECHO), "", tags)
     steps = [
         "In the site block of the Caddyfile (the second line only if it has no log yet):\n"
         f'import "{values["folder"]}/forefetch.caddy"\nlog',
@@ -145,11 +147,13 @@ def _bundle(plan: RulePlan, place: Place) -> Bundle:
     return Bundle(target.served_files(rules) | {"forefetch.caddy": text}, steps)
 
 
-def _header(name: str, field: str, headers: dict[str, str], default: str) -> str:
+def _header(
+    name: str, field: str, headers: dict[str, str], default: str, source: str = "forefetch_page"
+) -> str:
     if not headers and not default:
         return ""
     entries = "".join(f"\t`~{regex}` `{value}`\n" for regex, value in headers.items())
-    return _HEADER.format(name=name, field=field, entries=entries, default=default or "none")
+    return _HEADER.format(name=name, field=field, entries=entries, default=default or "none", source=source)
 
 
 def _after(name: str, field: str, table: exchanges.Table, value: str) -> str:

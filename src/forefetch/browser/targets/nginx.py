@@ -51,6 +51,9 @@ map {site}_on {site}_line {{
 }}
 {drop}
 {marker}
+map "{site}_on $http_sec_speculation_tags" {site}_tier {{
+{tiers}    default "";
+}}
 
 # Only signed-out visitors fetch early.
 map $http_cookie {site}_jar {{
@@ -140,6 +143,7 @@ add_header No-Vary-Search {site}_same;
 add_header Clear-Site-Data {site}_drop always;
 add_header {cleared} {site}_drop always;
 add_header Set-Cookie {site}_mark;
+add_header Server-Timing {site}_tier;
 add_header Cache-Control {site}_deny always;
 """
 
@@ -165,6 +169,7 @@ def _bundle(plan: RulePlan, place: Place) -> Bundle:
         "rules": _map(site, "page", "rules", target.by_regex(rules.pages).items(), rules.default),
         "links": _map(site, "page", "links", target.by_regex(documents.link_headers(plan)).items()),
         "drop": _map(site, "line", "drop", exchanges.DROP_PREFETCHES, operator="~*"),
+        "tiers": _entries(exchanges.TIER_ECHO, "~^on "),
         "marker": _map(site, "line", "mark", exchanges.marking(plan.members), operator="~*"),
     }
     parts = {"log": _LOG, "http": _HTTP, "server": _SERVER, "headers": _HEADERS}
@@ -198,8 +203,12 @@ def _map(
     default: str = "",
     operator: str = "~",
 ) -> str:
-    entries = "".join(f"    \"{operator}{regex}\" '{value}';\n" for regex, value in table)
+    entries = _entries(table, operator)
     return f'map {site}_{source} {site}_{name} {{\n    "" "";\n{entries}    default \'{default}\';\n}}'
+
+
+def _entries(table: Iterable[tuple[str, str]], operator: str) -> str:
+    return "".join(f"    \"{operator}{regex}\" '{value}';\n" for regex, value in table)
 
 
 TARGET = Target(_bundle)

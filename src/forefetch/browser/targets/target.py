@@ -59,9 +59,10 @@ def by_regex(by_page: dict[str, str]) -> dict[str, str]:
 
 def beacon_step(plan: RulePlan) -> str:
     if plan.options.control:
+        gets = "only the plain hover rule" if plan.options.against == "plain" else "no rules"
         return (
-            "Add this to every page. It switches the rules on for all but "
-            f"{plan.options.control * 100:g}% of visitors, and reports page times to the log:\n{_BEACON_TAG}"
+            "Add this to every page. It switches the rules on, and reports page times to the log. "
+            f"The control group, {plan.options.control * 100:g}% of visitors, gets {gets}:\n{_BEACON_TAG}"
         )
     return f"Optional: to count the prefetches that are used, add this to your pages:\n{_BEACON_TAG}"
 
