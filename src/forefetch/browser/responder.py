@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from forefetch.browser import exchanges, published
 from forefetch.browser.published import PublishedRules, Visitor
-from forefetch.http.browsers import TOUCH_AGENT
+from forefetch.http.browsers import TAGS_FIELD, TOUCH_AGENT
 from forefetch.http.codings import ranking_of
 from forefetch.http.invalidation import SAFE_METHODS
 from forefetch.http.messages import Fields, Line, Request
@@ -32,7 +32,7 @@ _SCRIPT_FIELDS = {
 _OWN = (published.FOLDER.encode(), published.BEACONS_FOLDER.encode())
 _RULES_FOLDER = published.RULES_FOLDER.encode()
 _BEACONS = (published.USED_PATH, published.TIMING_PATH)
-_TAGS, _EARLY_TAG = b"sec-speculation-tags", re.compile(published.EARLY_TAG.encode())
+_EARLY_TAG = re.compile(published.EARLY_TAG.encode())
 _TOUCH_AGENT = re.compile(TOUCH_AGENT.encode())
 _PAGE_TYPES = (b"text/html", b"application/xhtml")
 
@@ -91,6 +91,9 @@ class Responder:
         if not (status in (200, 304) and content_type.lower().startswith(_PAGE_TYPES)):
             return ()
         lines = self._pages.get(self._rules.page(request.target.decode("latin-1")), self._other_pages)
+        tags = request.fields.get(TAGS_FIELD)
+        if tags and (tier := exchanges.value_in(exchanges.TIER_ECHO, tags.decode("latin-1"))):
+            lines += ((b"Server-Timing", tier.encode()),)
         if prefix:
             mounted = b'"' + prefix + _RULES_FOLDER
             return tuple((name, value.replace(b'"' + _RULES_FOLDER, mounted)) for name, value in lines)
@@ -122,7 +125,7 @@ def depends_on_visitor(request: Request, prefix: bytes = b"") -> bool:
 
 
 def _is_early(fields: Fields) -> bool:
-    return _TAGS in fields and bool(_EARLY_TAG.search(fields[_TAGS]))
+    return TAGS_FIELD in fields and bool(_EARLY_TAG.search(fields[TAGS_FIELD]))
 
 
 def _page_lines(rules: PublishedRules, page: str) -> Lines:

@@ -9,7 +9,8 @@ from forefetch.browser.targets.target import Bundle, Place, Target
 _INCLUDE = r"""{notice} Include it in the virtual host.
 
 LogFormat "%h %l %u %t \"%r\" %>s %b \"%{{Referer}}i\" \"%{{User-Agent}}i\" purpose=\"%{{Sec-Purpose}}i\" \
-duration_us=%D type=\"%{{Content-Type}}o\" xff=\"%{{X-Forwarded-For}}i\"" forefetch
+duration_us=%D type=\"%{{Content-Type}}o\" xff=\"%{{X-Forwarded-For}}i\" \
+speculation_tags=\"%{{Sec-Speculation-Tags}}i\"" forefetch
 
 # Our paths are kept from the site's proxying and rewriting. SetEnvIf sees a path before .. is resolved.
 SetEnvIf Request_URI "^{own_path}$" no-proxy
@@ -112,6 +113,7 @@ def _bundle(plan: RulePlan, place: Place) -> Bundle:
         exchanges="\n".join(
             _first_match("Clear-Site-Data", exchanges.DROP_PREFETCHES)
             + _first_match("Set-Cookie", exchanges.marking(plan.members), "%{REQUEST_STATUS} -lt 400")
+            + _first_match("Server-Timing", exchanges.TIER_ECHO, line="req_novary('Sec-Speculation-Tags')")
         ),
     )
     steps = [
@@ -129,14 +131,14 @@ def _header(action: str, value: str, regex: str | None = None) -> str:
     return f"Header {action} '{value.replace('%', '%%')}' \"expr={condition}\""
 
 
-def _first_match(field: str, table: exchanges.Table, *conditions: str) -> list[str]:
+def _first_match(field: str, table: exchanges.Table, *conditions: str, line: str = _EXCHANGE) -> list[str]:
     """A line for each value of the table, which holds only if no earlier pattern matches."""
     lines: list[str] = []
     earlier: list[str] = []
     for regex, value in table:
-        tests = " && ".join([*conditions, f"{_EXCHANGE} =~ m#{regex}#i", *earlier])
+        tests = " && ".join([*conditions, f"{line} =~ m#{regex}#i", *earlier])
         lines += [f"Header always add {field} '{value}' \"expr={tests}\""] * bool(value)
-        earlier.append(f"{_EXCHANGE} !~ m#{regex}#i")
+        earlier.append(f"{line} !~ m#{regex}#i")
     return lines
 
 
