@@ -22,7 +22,7 @@ from benchmarks.simulated.held_back import HELD_BACK
 from benchmarks.simulated.log import Log
 from benchmarks.simulated.people import POPULATIONS, Population, Traffic, traffic
 from benchmarks.simulated.site import made_up_site
-from benchmarks.timing import print_table
+from benchmarks.timing import argument_parser, print_table
 from forefetch.browser.published import HOVER_PATH, PYTHON_FILE, PublishedRules, for_touch
 from forefetch.browser.rules import documents
 from forefetch.browser.rules.plan import RulePlan
@@ -111,7 +111,8 @@ def _beside(estimated: float, true: float, form: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser = argument_parser(__doc__)
+    parser.argument_default = argparse.SUPPRESS
     parser.add_argument("--only", action="append", choices=POPULATIONS, help="a population; may be repeated")
     parser.add_argument("--held-back", action="store_true", help="only the population for a single last run")
     parser.add_argument("--nights", type=int)
@@ -124,6 +125,7 @@ def main() -> None:
     )
     parser.add_argument("--untuned", action="store_true", help="blank the tags in the log")
     options = vars(parser.parse_args())
+    del options["data"], options["rounds"]
     chosen = {name: POPULATIONS[name] for name in options.pop("only", POPULATIONS)}
     both = ", ".join(DEVICES)
     headings = ["night", "saved, ms", "extra requests", "`moderate`: saved, ms", "`moderate`: extra requests"]

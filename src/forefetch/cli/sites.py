@@ -207,6 +207,7 @@ def _document(done: "Export", show_excluded: bool) -> dict[str, Any]:
         "told_by": plan.members.told_by,
         "client_routed": plan.client_routed,
         "control": plan.options.control,
+        "against": plan.options.against,
         "preloads": plan.preloads.to_dicts(),
         "refusal": plan.refusal,
         "estimate": asdict(plan.estimate),

@@ -88,12 +88,14 @@ def _evened(rows: pl.DataFrame) -> pl.DataFrame:
     Age sets which rows count most, but not how sure they are, or a withdrawn tier would soon drift back.
     """
     kind, times = ("phone", "tier", "used"), ("seconds", "round_trip")
-    groups = rows.group_by(*kind, "group").agg(_WEIGHT.sum(), pl.col(times).max())
+    groups = rows.group_by(*kind, "group").agg(_WEIGHT.sum(), pl.col(times).max(), one=_WEIGHT.max())
+    # Where fewer than three groups have any, each counts for one row.
+    most = pl.when(pl.len() < 3).then(pl.col("one").min()).otherwise(usual_most(_WEIGHT, 0.04)).over(kind)
     limits = groups.select(
         *kind,
         "group",
         *(usual_most(pl.col(name), 0.04).over(kind).alias(f"most_{name}") for name in times),
-        kept=(usual_most(_WEIGHT, 0.04).over(kind) / _WEIGHT).clip(upper_bound=1),
+        kept=(most / _WEIGHT).clip(upper_bound=1),
         vote=(_WEIGHT.median().over(kind) / _WEIGHT).clip(upper_bound=1),
     )
     rows = rows.join(limits, on=[*kind, "group"], maintain_order="left")

@@ -18,6 +18,7 @@ _LINK = ["source", "key"]
 _PARTS = ["rest", "popular", "even"]  # a use stands for the first, and for the others times those of `Spread`
 _BANDS = [0.04, 0.08, 0.16]  # of a link's share of the clicks
 _UNRULED = -1  # the band of the links that no rule for next pages could name
+_LEAST_UNRULED = 0.2  # of the clicks, so that no single use stands for very many hovers
 _SPREADS = np.array([(1, a, b) for a in np.linspace(0, 1, 21) for b in np.geomspace(1 / 500, 1 / 10, 25)])
 _OVERDISPERSION = 3  # the uses vary too, and one visitor's hovers are alike
 _BRIEF_SKIMS = 1.25  # at least a fifth of the passing hovers end within 200 ms
@@ -43,7 +44,8 @@ def with_exposure(
         even="odds",
     )
     early = views.filter("early", pl.col("timing") != Timing.NO_CLICK).join(ruled, on=_LINK, how="left")
-    skimmed, unruled = float(views["skimmed"].sum()), max(early["band"].null_count(), 1)
+    skimmed = float(views["skimmed"].sum())
+    unruled = max(early["band"].null_count(), _LEAST_UNRULED * early.height, 1)
     # The clicks on all other links share the hovers that are left.
     left = {"rest": skimmed, **{part: -float(early[part].sum()) for part in _PARTS[1:]}}
     rows = rows.join(ruled, on=_LINK, how="left", maintain_order="left").with_columns(

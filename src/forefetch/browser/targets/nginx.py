@@ -149,7 +149,7 @@ add_header Cache-Control {site}_deny always;
 
 _CLEARED = "Forefetch-Cleared"  # goes with Clear-Site-Data, which browsers hide from scripts
 _BEACON_STEP = (
-    "Add this to your pages. It counts the prefetches that are used, and drops them after a write to a "
+    f"{target.WHY_BEACON}. It also drops prefetches after a write to a "
     f'location that lacks our headers:\n<script src="{published.BEACON_SCRIPT}" async></script>'
 )
 

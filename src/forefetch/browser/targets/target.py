@@ -18,6 +18,9 @@ from forefetch.options import RuleOptions
 
 CHECK_STEP = "See whether the rules work, with the address of your site:\nforefetch check https://example.com"
 
+WHY_BEACON = (
+    "Add this to your pages. It reports the prefetches that are used, so that the next export can be tuned"
+)
 _BEACON_TAG = f'<script src="{published.BEACON_SCRIPT}" async></script>'
 _RULE_FILE = f"{published.RULES_FOLDER}[0-9a-z-]+[.]json"
 _OTHER_PATHS = (published.BEACON_SCRIPT, published.USED_PATH, published.TIMING_PATH)
@@ -64,7 +67,7 @@ def beacon_step(plan: RulePlan) -> str:
             "Add this to every page. It switches the rules on, and reports page times to the log. "
             f"The control group, {plan.options.control * 100:g}% of visitors, gets {gets}:\n{_BEACON_TAG}"
         )
-    return f"Optional: to count the prefetches that are used, add this to your pages:\n{_BEACON_TAG}"
+    return f"{WHY_BEACON}:\n{_BEACON_TAG}"
 
 
 def last_steps(plan: RulePlan) -> list[str]:

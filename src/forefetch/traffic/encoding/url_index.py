@@ -100,7 +100,9 @@ def reported_urls(urls: pl.Series) -> pl.Series:
     """For each exact URL, the page that it reports if it is a beacon, or null."""
     reported = pl.repeat(None, len(urls), dtype=pl.String, eager=True)
     beacons = urls.str.contains(BEACON_PATH + "?", literal=True).arg_true()
-    return reported.scatter(beacons, pl.Series(map(_reported_url, urls.gather(beacons)), dtype=pl.String))
+    # Without their times, far fewer beacons differ.
+    named = encode(urls.gather(beacons).str.replace("&ttfb=.*", ""))
+    return reported.scatter(beacons, pl.Series(map(_reported_url, named.values), dtype=pl.String)[named.ids])
 
 
 def _reported_url(beacon: str) -> str | None:
