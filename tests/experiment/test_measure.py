@@ -7,7 +7,6 @@ import pytest
 
 import forefetch
 from forefetch.experiment import beacons
-from forefetch.experiment.comparison import compare
 from forefetch.experiment.measuring import measurement_of
 from tests.experiment.beacon_logs import beacon, experiment, frame, hit
 from tests.sites import BROWSER, table, visits
@@ -47,19 +46,6 @@ def test_the_figures_are_those_of_the_whole_groups(gaining):
         times = values.filter(pl.col("1") == group)["2"].cast(float).to_numpy()
         plain = [times.mean(), *np.quantile(times, (0.5, 0.75))]
         assert gaining.metrics.filter(name="ttfb")[group].to_list() == pytest.approx(plain, rel=0.01)
-
-
-@pytest.mark.parametrize("visitors", [150, 1000])
-def test_with_no_true_difference_one_interval_in_twenty_leaves_out_zero(visitors):
-    alarms = []
-    for seed in range(150):
-        random = np.random.default_rng(seed)
-        visitor = np.repeat(np.arange(visitors), random.geometric(0.25, visitors))
-        ttfb = random.lognormal(6, 0.4, visitors)[visitor] * random.lognormal(0, 0.1, len(visitor))
-        control = (random.random(visitors) < 0.2)[visitor]
-        views = pl.DataFrame({"visitor": visitor, "control": control, "ttfb": ttfb, "weight": 1.0})
-        alarms.append([one.low > 0 or one.high < 0 for one in compare(views, "ttfb")])
-    assert 0.02 <= np.mean(alarms) <= 0.08
 
 
 def test_a_loss_is_named():

@@ -1,11 +1,13 @@
 import json
 import re
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 import forefetch
-from forefetch.report.answer import beside_the_estimate
+from forefetch.report.answer import answer_to, beside_the_estimate
+from forefetch.report.commands import Commands
 from forefetch.report.page import render
 from forefetch.sample.shop import SESSION
 from tests.report.logs import client, tour
@@ -138,3 +140,16 @@ def test_an_experiment_is_compared_with_the_estimate_for_the_browsers_that_take_
     assert demo.findings.plan.estimate.followers == pytest.approx(2 / 5, abs=0.05)
     measured, estimated = map(int, re.findall(r"(\d+) ms", beside_the_estimate(demo.findings)))
     assert measured == pytest.approx(estimated, rel=0.25)
+
+
+def test_an_experiment_against_the_plain_rule_does_not_say_whether_prefetching_pays(demo):
+    measured = replace(demo.findings.measured, against="plain", verdict="no-difference")
+    findings = replace(demo.findings, measured=measured)
+    answer = answer_to(findings, Commands(findings, None))
+    assert (answer.verdict, bool(answer.plan.step("browser-rules"))) == ("may-pay", True)
+    assert "add nothing to the plain hover rule" in answer.headline
+    estimates = [
+        int(re.findall(r"(\d+) ms", beside_the_estimate(one))[1]) for one in (findings, demo.findings)
+    ]
+    assert estimates[0] < estimates[1] / 2
+    assert "Plain hover rule" in render(findings)

@@ -26,7 +26,9 @@ class Participants(NamedTuple):
 
 def participants(views: pl.DataFrame) -> Participants:
     """Choose the views of the log's commonest experiment, and limit each client's influence."""
-    able = views.filter(~(pl.col("other_browser") & (_PLAIN | pl.col("tier").is_not_null())))
+    # Version 0.2 named no tier, and its experiments took in every browser that reported.
+    others = views.filter("other_browser", _PLAIN | pl.col("tier").is_not_null())["visitor"]
+    able = views.filter(~pl.col("visitor").is_in(others.implode()))
     weighed, flooded = _limited(able)
     dated = _with_kind(weighed)
     kinds = dated.group_by("share", "plain").agg(pl.sum("weight")).drop_nulls("plain")

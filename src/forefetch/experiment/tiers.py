@@ -31,6 +31,10 @@ def with_tiers(
         result = replace(result, shared_addresses=is_shared)
     elif (rows := _reported(views)).height:
         step, notes, uses_from = views_step, [_LOG_THE_TAGS], "timing"
+        if unnamed := views["prefetched"].sum() - rows.height:
+            notes.append(
+                f"The figures by tier leave out {unnamed * step:,} prefetched views that name no tier."
+            )
     elif collector.saw_prefetches and not result.ran:
         return replace(result, notes=[_LOG_THE_TAGS])
     else:

@@ -97,8 +97,10 @@ def answer_to(findings: Findings, commands: Commands) -> Answer:
         answer = _estimated(findings, rules) if findings.estimated else _not_estimated(findings, rules)
     measured, remedy = findings.measured, "take the rules out, or export them"
     verdict, headline = _MEASURED.get(measured.verdict, (answer.verdict, answer.headline))
-    if measured.against == "plain":  # both groups prefetched, so this does not say whether prefetching pays
-        verdict, headline = answer.verdict, _AGAINST_PLAIN.get(measured.verdict, answer.headline)
+    if measured.against == "plain":
+        headline = _AGAINST_PLAIN.get(measured.verdict, headline)
+        # Both groups prefetched, so the lack of a gain does not say whether prefetching pays.
+        verdict = answer.verdict if measured.verdict in _NO_GAIN else verdict
         remedy = "export the rules"
     if measured.verdict in _NO_GAIN:
         advice = f"See the result by route, and then {remedy} with a lower --budget."

@@ -10,6 +10,7 @@ from zlib import crc32
 
 import jinja2
 
+from forefetch.http.browsers import TAG
 from forefetch.sample import shop
 from forefetch.sample.shop import ACCOUNT, ADD_TO_CART, CART, FEED, HOST, LOGIN, LOGOUT, SHARED_ASSETS, pages
 
@@ -19,6 +20,7 @@ TEMPLATES = jinja2.Environment(
 
 _HUES = {"green": 66, "black": 8, "oolong": 28, "herbal": 340}
 DAY = 86400
+ORIGIN_SECONDS = 0.3
 
 _START = datetime(2025, 3, 3, tzinfo=UTC)
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -91,6 +93,8 @@ class ShopRequest(NamedTuple):
     signed_in: bool = False
     method: str = "GET"
     is_prefetch: bool = False
+    tier: str = ""
+    """Of the rule that caused a prefetch."""
 
 
 def line_of(request: ShopRequest) -> str:
@@ -105,7 +109,9 @@ def line_of(request: ShopRequest) -> str:
     stamp = f"{when:%d}/{_MONTHS[when.month - 1]}/{when:%Y:%H:%M:%S} +0000"
     return (
         f'{request.client} - - [{stamp}] "{request.method} {request.target} HTTP/1.1" {status} {size} '
-        f'"{request.referrer}" "{request.agent}"' + ' purpose="prefetch"' * request.is_prefetch
+        f'"{request.referrer}" "{request.agent}"'
+        + ' purpose="prefetch"' * request.is_prefetch
+        + f' rt={ORIGIN_SECONDS:.3f} speculation_tags="\\x22{TAG}{request.tier}\\x22"' * bool(request.tier)
     )
 
 

@@ -21,8 +21,8 @@ from forefetch.experiment.measuring import measure
 from forefetch.report.analysis import REPORT_NAME, Analysis
 from forefetch.report.figures import metric_headings, metric_rows
 from forefetch.sample import shop
-from forefetch.sample.responses import DAY, TEMPLATES, ShopRequest, line_of, respond
-from forefetch.sample.visits import BROWSERS, CONTROL, DAYS, EXPERIMENT_NAME, FIRST_DAY, ORIGIN_SECONDS
+from forefetch.sample.responses import DAY, ORIGIN_SECONDS, TEMPLATES, ShopRequest, line_of, respond
+from forefetch.sample.visits import BROWSERS, CONTROL, DAYS, EXPERIMENT_NAME, FIRST_DAY
 from forefetch.service.ports import bound, url_of
 
 _VIEWER = "198.19.3.1"

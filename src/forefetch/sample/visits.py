@@ -6,10 +6,10 @@ from pathlib import Path
 from random import Random
 from urllib.parse import urlencode
 
-from forefetch.browser.published import TIMING_PATH
+from forefetch.browser.published import TIMING_PATH, USED_PATH
 from forefetch.browser.rules.hovering import HOVER_SECONDS, HOVER_SPREAD, POINTER, PRESS_SECONDS, TOUCH
 from forefetch.browser.rules.plan import RulePlan
-from forefetch.sample.responses import DAY, ShopRequest, line_of, respond, write_lines
+from forefetch.sample.responses import DAY, ORIGIN_SECONDS, ShopRequest, line_of, respond, write_lines
 from forefetch.sample.shop import FEED, HOST, LOGIN, LOGOUT, pages
 
 _CHROME = "AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0"
@@ -25,7 +25,6 @@ _CRAWLER = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.h
 _SEARCH = "https://www.google.com/"
 EXPERIMENT_NAME = "generated-experiment.log"
 CONTROL = 0.5
-ORIGIN_SECONDS = 0.3
 FIRST_DAY, DAYS = 14, 7
 
 _EXPERIMENT_PEOPLE = 600
@@ -174,17 +173,20 @@ def _experiment_visit(
     while path in pages() and not pages()[path].needs_sign_in:
         request = ShopRequest(time, person.client, person.agent, path)
         if not fetched:
-            yield request._replace(is_prefetch=lead > 0)
+            yield request._replace(is_prefetch=lead > 0, tier="moderate" * (lead > 0))
         first_byte = max(ORIGIN_SECONDS + network * random.lognormvariate(0, 0.3) - lead, 0.005)
         paint = first_byte + 0.1 + 2 * network * random.lognormvariate(0, 0.3)
         timings = {"ttfb": round(first_byte * 1000), "lcp": round(paint * 1000), "prefetched": int(lead > 0)}
         query = {"group": "control" if in_control else "rules", **timings, "share": CONTROL, "url": path}
+        if lead > 0:
+            used = {"url": path, "ttfb": timings["ttfb"], "rtt": round(network * 1000)}
+            yield request._replace(time=time + 1, target=f"{USED_PATH}?{urlencode(used)}")
         yield request._replace(time=time + 2, target=f"{TIMING_PATH}?{urlencode(query)}")
         at_once = [] if in_control else next_pages.get(path, [])
         hoverable = [] if in_control else [link for link in pages()[path].links if link in on_hover]
         skimmed = random.sample(hoverable, int(bool(hoverable) and random.random() < moderate.waste))
-        early = dict.fromkeys(at_once + skimmed)
-        yield from (request._replace(target=link, is_prefetch=True) for link in early)
+        early = dict.fromkeys(skimmed, "moderate") | dict.fromkeys(at_once, "immediate")
+        yield from (request._replace(target=link, is_prefetch=True, tier=early[link]) for link in early)
         path, pause = person.next_link(path, time), person.pause()
         time, fetched = time + pause, path in early
         hover = HOVER_SECONDS * random.lognormvariate(0, HOVER_SPREAD)
