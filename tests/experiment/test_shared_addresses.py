@@ -55,6 +55,11 @@ def test_some_sharing_leaves_the_result(name):
     assert (result.shared_addresses, result.groups_fit, result.metrics.height) == (False, True, 3)
 
 
+def test_an_owner_who_tries_both_groups_is_no_proxy():
+    rows = [beacon("192.0.2.1", n, ("rules", "control")[n % 2], 9) for n in range(10)]
+    assert "too early" in forefetch.measure(frame(rows)).sentence
+
+
 def test_where_one_address_has_nearly_all_the_beacons_a_note_says_what_to_log():
     result = forefetch.measure(frame(browsers(1000, lambda n, lot: address(0 if n % 20 else n))))
     assert "X-Forwarded-For" in result.notes[-1]

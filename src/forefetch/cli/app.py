@@ -18,7 +18,7 @@ COMMANDS = {
     "analyze": ("sites", "Say whether prefetching pays; write a report and a model."),
     "export": ("sites", "Write browser prefetch rules for a web server or static host."),
     "check": ("checking", "Say whether the rules work on the live site, and how to mend what does not."),
-    "measure": ("sites", "Say how much faster pages are with the rules, from the log of an experiment."),
+    "measure": ("sites", "Say what the rules fetched, and how much faster pages are with them."),
     "warm": ("caches", "Fill an existing cache, once or following the live log."),
     "serve": ("caches", "Run a caching proxy that predicts and prefetches."),
     "train": ("models", "Build or update a model, from logs of any size."),

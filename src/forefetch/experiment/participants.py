@@ -10,7 +10,7 @@ from forefetch.experiment.comparison import METRICS
 _FEWEST_ADDRESSES = 10  # with fewer, they are a load balancer's
 _FLOOD_VIEWS, _FLOOD_FACTOR = 100, 10
 _VOTERS = 21  # the control group's views around a moment, which say what experiment was running
-_FEWEST_MIXED = 20  # views; a site's owner who tries both groups makes fewer
+_OWNERS_ADDRESSES, _OWNERS_VIEWS = 3, 20  # up to which a site's owner may just be trying both groups
 _MOST_MIXING = 0.4  # of that which addresses drawn by lot would show
 _CONTROL, _PLAIN = pl.col("control"), pl.col("plain")
 
@@ -93,7 +93,8 @@ def _addresses_are_shared(views: pl.DataFrame) -> bool:
     """
     addresses = views.group_by("address").agg(pl.len(), _CONTROL.sum())
     size, control = (addresses[name].cast(pl.Float64).to_numpy() for name in ("len", "control"))
-    if size[(control > 0) & (control < size)].sum() < _FEWEST_MIXED:
+    in_both = size[(control > 0) & (control < size)]
+    if len(in_both) <= _OWNERS_ADDRESSES and in_both.sum() <= _OWNERS_VIEWS:
         return False
     # An address with one view holds no pair, and so says little.
     weight = np.where(size == 1, 0.1, np.minimum(size, _reached_by_several(addresses["len"])))

@@ -10,6 +10,7 @@ from forefetch.traffic.prefetches.tagged import whole_wait
 from forefetch.traffic.prepare import Traffic, prepare
 from forefetch.traffic.profiling import profile_site
 from forefetch.traffic.urls import path_of
+from forefetch.training.spill_buffer import detached
 
 MOST_REQUESTS = 300_000
 FEWEST_SAMPLED = 1000  # addresses
@@ -44,7 +45,7 @@ class PrefetchCollector:
         self._hops = forwarded_hops(batch.head(20_000)) if self._hops is None else self._hops
         rows = batch.filter(agent.is_in(wanted.implode()))
         rows = rows.with_columns(real_client(rows, self._hops), forwarded_for=pl.lit(None, pl.String))
-        self._parts.append(rows.with_columns(ADDRESS).filter(pl.col("address") % self.step == 0))
+        self._parts.append(detached(rows.with_columns(ADDRESS).filter(pl.col("address") % self.step == 0)))
         while sum(map(len, self._parts)) > MOST_REQUESTS:
             self._thin_out()
 
@@ -56,13 +57,13 @@ class PrefetchCollector:
         return prepare(table, keep_bots=self._keep_bots, by_behaviour=False, profile=profile_site(table))
 
     def _thin_out(self) -> None:
-        rows = pl.concat(self._parts)
-        if rows["address"].n_unique() > FEWEST_SAMPLED:
+        if pl.concat(part["address"] for part in self._parts).n_unique() > FEWEST_SAMPLED:
             self.step *= 2
-            self._parts = [rows.filter(pl.col("address") % self.step == 0)]
+            for at, part in enumerate(self._parts):
+                self._parts[at] = detached(part.filter(pl.col("address") % self.step == 0))
         else:
             self.is_cut = True
-            self._parts = [rows.tail(MOST_REQUESTS * 3 // 4)]
+            self._parts = [detached(pl.concat(self._parts).tail(MOST_REQUESTS * 3 // 4))]
 
 
 def outcomes(traffic: Traffic) -> pl.DataFrame:
