@@ -22,7 +22,7 @@ def visit(context, url):
     page.wait_for_timeout(400 * (group == "rules"))
     page.click("#pricing")
     page.wait_for_url("**/pricing")
-    with page.expect_response("**/timing?*pricing"):
+    with page.expect_response("**/timing?*pricing*"):
         page.click("h1")
     return group, [*times, page.evaluate(TIMING)["ttfb"]]
 
