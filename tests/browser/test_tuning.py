@@ -61,7 +61,7 @@ def test_the_estimate_takes_the_measured_saving_and_cost(device, agent, ttfb, st
     assert {one.cost for one in estimate.basis if (one.device, one.tier) != (device, "moderate")} == {
         "assumed"
     }
-    assert "cost and saving of the moderate tier" in estimate.measured[0]
+    assert "measured: moderate (" in estimate.measured[0]
     assert ("463 ms" in " ".join(estimate.assumptions)) == (device == "touch")
 
 

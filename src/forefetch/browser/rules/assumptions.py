@@ -20,13 +20,15 @@ def measured(calibration: Calibration) -> tuple[str, ...]:
     for device in calibration.devices:
         tiers = [one for one in calibration.basis if one.device == device.name and one.cost == "measured"]
         if tiers:
-            sentences.append(f"{_ON[device.name]}, the log has measured {'; '.join(map(_in_words, tiers))}.")
+            sentences.append(
+                f"{_ON[device.name]}, these tiers are measured: {', '.join(map(_in_words, tiers))}."
+            )
     return tuple(sentences)
 
 
 def _in_words(basis: Basis) -> str:
-    what = "the cost and saving" if basis.saving == "measured" else "only the cost"
-    return f"{what} of the {basis.tier} tier, with {basis.used:,} of {basis.fetched:,} prefetches used"
+    limit = "" if basis.saving == "measured" else "; its saving is assumed"
+    return f"{basis.tier} ({basis.used:,} of {basis.fetched:,} prefetches used{limit})"
 
 
 def assumed(
