@@ -21,6 +21,7 @@ _UNRULED = -1  # the band of the links that no rule for next pages could name
 _LEAST_UNRULED = 0.2  # of the clicks, so that no single use stands for very many hovers
 _SPREADS = np.array([(1, a, b) for a in np.linspace(0, 1, 21) for b in np.geomspace(1 / 500, 1 / 10, 25)])
 _OVERDISPERSION = 3  # the uses vary too, and one visitor's hovers are alike
+_CHANCE = 1.5  # standard errors
 _BRIEF_SKIMS = 1.25  # at least a fifth of the passing hovers end within 200 ms
 _WEIGHT, _USED, _TIER = pl.col("weight"), pl.col("used"), pl.col("tier")
 
@@ -93,11 +94,16 @@ def with_waste(device: Device, rows: pl.DataFrame, tiers: set[str]) -> Device:
 
 
 def _against_the_replay(rows: pl.DataFrame) -> float:
-    """How many times as much the immediate tier wasted, for each use, as a replay says."""
+    """How many times as much the immediate tier wasted, for each use, as a replay says.
+
+    What chance would explain is left out, or an unlucky day would withdraw rules for a month.
+    """
     amounts = (_USED, ~_USED, pl.col("clicked"), 1 - pl.col("timely"))
     sums = (_WEIGHT.dot(amount).alias(str(place)) for place, amount in enumerate(amounts))
     used, unused, clicked, in_vain = rows.filter("viewed", tier="immediate").select(sums).row(0)
-    return toward(1, unused, in_vain) * toward(1, clicked, used)
+    excess = np.log(toward(1, unused, in_vain) * toward(1, clicked, used))
+    by_chance = _CHANCE / np.sqrt(1 + max(used, clicked))
+    return float(np.exp(excess - np.clip(excess, -by_chance, by_chance)))
 
 
 def toward(assumed: float, part: float, whole: float) -> float:
