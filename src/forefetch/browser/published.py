@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Literal, Self
 
+from forefetch.http.browsers import REFUSED as REFUSED
 from forefetch.http.browsers import TIERS
 from forefetch.http.members import Members
 
@@ -32,8 +33,6 @@ SCRIPT_CACHE_CONTROL = "max-age=600"
 # Found in the Sec-Speculation-Tags of a prefetch that is meant for signed-out visitors alone. Open tabs may
 # have the rules of version 0.2, whose tag names no tier. \x22 is a quote that every configuration can hold.
 EARLY_TAG = rf"\x22forefetch(?:-(?:{'|'.join(TIERS[:-1])}))?\x22"
-# The answer to such a prefetch if they have signed in after all. Some CDNs keep a 503, and show it to others.
-REFUSED = 429
 
 CLICK_IDS = ("gclid", "fbclid", "msclkid", "_ga", "_gl")
 _TRACKING = ("utm_source", "utm_medium", "utm_campaign", "utm_term", "utm_content", "utm_id", *CLICK_IDS)

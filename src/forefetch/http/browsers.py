@@ -11,3 +11,5 @@ TAG = "forefetch-"
 TAGS_FIELD = b"sec-speculation-tags"
 # With the tier, the Server-Timing of the answer to a prefetch. The page has no other way to know its tier.
 TIER_TIMING = "forefetch;desc="
+# The answer to an early prefetch by one who has signed in. Some CDNs keep a 503, and show it to others.
+REFUSED = 429

@@ -13,7 +13,6 @@ from forefetch.traffic.dataset import Traffic
 GROUPS = 256
 FEWEST_GROUPS = 20  # with fewer, one address could sway a figure
 _BITS = 64
-_FLOOD = 2  # times the rows of the other busy groups
 
 
 def visitor_groups(traffic: Traffic) -> NDArray[np.uint8]:
@@ -45,12 +44,12 @@ def usual_most(values: pl.Expr, share: float) -> pl.Expr:
     return values.filter(values.rank("ordinal", descending=True) <= place).min()
 
 
-def without_floods(rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows, thinned out where one `group` has far more than several others do."""
+def without_floods(rows: pl.DataFrame, factor: int = 2) -> pl.DataFrame:
+    """The rows, thinned out where one `group` has over `factor` times as many as several others."""
     sizes = rows["group"].value_counts(name="rows")
     if sizes.height < FEWEST_GROUPS:
         return rows
-    most = _FLOOD * sizes.select(usual_most(pl.col("rows"), 0.02)).item()
+    most = factor * sizes.select(usual_most(pl.col("rows"), 0.02)).item()
     step = (pl.len() / most).ceil().cast(pl.Int64)
     return rows.filter((pl.int_range(pl.len()) % step == 0).over("group"))
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from forefetch.mining.address_sketch import sketch_of_one, visitor_groups
+from forefetch.mining.address_sketch import sketch_of_one, visitor_groups, without_floods
 from forefetch.mining.page_views import (
     ANY_ASSET,
     ASSETS,
@@ -23,6 +23,7 @@ from forefetch.mining.prefetch_rows import PREFETCHES, YIELDS, latest, prefetch_
 from forefetch.traffic.dataset import Traffic
 
 RECENT_VIEWS = 200_000
+_FLOOD = 10  # times the views of other busy addresses
 _TABLES = ("pages", "links", "assets", "recent", "prefetches", "yields")
 
 PAGES = pl.Schema({"key": pl.UInt64, "views": pl.Float64, "crowd": pl.UInt64})
@@ -92,7 +93,6 @@ class ClickCounts:
             recent=self.recent.with_columns(pl.col("weight") * factor),
             routed=self.routed * factor,
             prefetches=self.prefetches.with_columns(pl.col("weight") * factor),
-            yields=self.yields.with_columns(pl.col("fetched", "used") * factor),
         )
 
     def keeping(self, url_keys: pl.Series) -> Self:
@@ -110,8 +110,9 @@ class ClickCounts:
         )
 
     def since(self, time: float) -> Self:
-        """Without the prefetches before `time`, so that a tier which was withdrawn is tried again."""
-        return replace(self, prefetches=self.prefetches.filter(pl.col("time") >= time))
+        """Without the prefetches before `time`, so that what was withdrawn is tried again."""
+        prefetches = self.prefetches.filter(pl.col("time") >= time)
+        return replace(self, prefetches=prefetches, yields=self.yields.filter(pl.col("last_seen") >= time))
 
     def without(self, url_keys: pl.Series) -> Self:
         """As if these URLs had never been viewed. A click that came from one has no known source."""
@@ -138,7 +139,7 @@ class ClickCounts:
             pages=_largest(bounded.pages, "views", max_rows),
             links=_largest(bounded.links, "clicks", max_rows),
             assets=_largest(bounded.assets, "loads", max_rows),
-            yields=_largest(bounded.yields, "fetched", max_rows),
+            yields=_largest(bounded.yields, "last_seen", max_rows),
         )
 
     def until(self, time: float) -> Self:
@@ -161,6 +162,8 @@ class ClickCounts:
 
     def _bounded(self, views: int) -> Self:
         """With at most this many views in `recent`, and the earlier ones in the counts."""
+        if self.recent.height > views:  # or a flood would push out everyone else's views
+            self = replace(self, recent=without_floods(self.recent, _FLOOD))
         times = self.recent["time"].to_numpy()
         surplus = len(times) - views
         until = float(np.partition(times, surplus - 1)[surplus - 1]) if surplus > 0 else 0.0
@@ -188,7 +191,8 @@ def _link_rows(views: pl.DataFrame) -> pl.DataFrame:
 def _added(frames: list[pl.DataFrame]) -> pl.DataFrame:
     names = frames[0].columns
     keys = [name for name in names if name in ("source", "key")]
-    special = {"crowd": pl.col("crowd").bitwise_or(), "last_seen": pl.col("last_seen").max()}
+    special = {name: pl.col(name).bitwise_or() for name in ("crowd", "users")}
+    special["last_seen"] = pl.col("last_seen").max()
     totals = [special.get(name, pl.col(name).sum()) for name in names if name not in keys]
     return pl.concat(frames).group_by(keys).agg(totals).sort(keys)
 

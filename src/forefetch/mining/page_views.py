@@ -11,8 +11,8 @@ from forefetch.mining.address_sketch import sketch_of_one
 from forefetch.traffic.dataset import Traffic
 from forefetch.traffic.encoding.dictionary import VALUE, DictionaryColumn, latest_before
 from forefetch.traffic.kinds import is_embedded
+from forefetch.traffic.prefetches.tagged import PREFETCH_LIFETIME, SERVER_SECONDS
 
-PREFETCH_LIFETIME = 300.0  # seconds for which a browser keeps a prefetched page
 _ORIGIN_SECONDS, _ORIGIN_BYTES_PER_SECOND = 0.1, 100e6 / 8
 _REPEATS_PER_VISIT = 5
 
@@ -82,9 +82,7 @@ def page_views(traffic: Traffic, page_before: NDArray[np.int32], groups: NDArray
         "timing": np.where(click, timing, Timing.NO_CLICK),
         "returned": returned,
         "weight": _within_repeat_limit(pages),
-        "seconds": pages.select(
-            pl.when(pl.col("duration").is_between(0, PREFETCH_LIFETIME)).then("duration")
-        ).to_series(),
+        "seconds": pages.select(SERVER_SECONDS).to_series(),
         "phone": agents.str.contains(TOUCH_AGENT).fill_null(False).gather(pages["visitor"]),
         "follows": agents.str.contains(FOLLOWING_AGENT).gather(pages["visitor"]),
     }

@@ -8,7 +8,6 @@ from forefetch.traffic.encoding.keys import row_keys
 from forefetch.traffic.prefetches.tagged import TAGGED
 
 _LATEST_PER_GROUP = 100
-_FETCHES_PER_ADDRESS = 3  # of one link, in one update
 
 PREFETCHES = pl.Schema(
     {
@@ -20,9 +19,9 @@ PREFETCHES = pl.Schema(
         "weight": pl.Float64(),
     }
 )
-# Of immediate rules alone, since only those are fetched on every view.
+# For each immediate rule, sketches of the addresses that have fetched its link, and of those that used it.
 YIELDS = pl.Schema(
-    {"source": pl.UInt64, "key": pl.UInt64, "fetched": pl.Float64, "used": pl.Float64, "crowd": pl.UInt64}
+    dict.fromkeys(("source", "key", "crowd", "users"), pl.UInt64()) | {"last_seen": pl.Float64()}
 )
 
 
@@ -30,18 +29,16 @@ def prefetch_rows(tagged: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """From a table of `TAGGED`, rows of `PREFETCHES`, and rows of `YIELDS` that are still to be added up."""
     if tagged.is_empty():
         return PREFETCHES.to_frame(), YIELDS.to_frame()
-    address = address_keys(tagged["client"])
+    group = group_of(address_keys(tagged["client"]))
     rows = tagged.with_columns(
-        address=address,
-        group=group_of(address),
-        crowd=sketch_of_one(group_of(address)),
+        group=group,
+        crowd=sketch_of_one(group),
         source=row_keys(tagged["source"]) * tagged["source"].is_not_null().to_numpy(),
         key=row_keys(tagged["url"]),
         weight=1.0,
     )
-    counted = (_FETCHES_PER_ADDRESS / pl.len().over("address", "source", "key")).clip(upper_bound=1)
     yields = rows.filter(pl.col("source") != 0, tier="immediate").select(
-        "source", "key", fetched=counted, used=counted * pl.col("used"), crowd="crowd"
+        "source", "key", "crowd", users=pl.col("crowd") * pl.col("used"), last_seen="time"
     )
     return rows.select(PREFETCHES.names()), yields
 

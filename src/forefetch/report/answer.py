@@ -168,7 +168,7 @@ def _estimated(findings: Findings, rules: Step) -> Answer:
     rival = "would do as well" if ours.saved_ms < _AHEAD * plain.saved_ms else rival
     unlogged = f" and, as the log has no page times, {duration(UNLOGGED_PAGE_SECONDS)} for a page"
     basis = f"assuming a hover of {duration(HOVER_SECONDS)}{unlogged * (findings.page_seconds is None)}"
-    if any(one.saving == "measured" for one in plan.estimate.basis):
+    if any(one.saving == "measured" and one.tier in ("eager", "moderate") for one in plan.estimate.basis):
         basis = "with what the log's own prefetches have saved and cost"
     return Answer(
         *_how_well(findings),

@@ -63,13 +63,15 @@ def assumed(
 
 def who_fetches_early(signed_in: float | None, told: bool, seen: float | None) -> str:
     """Given the share of views by visitors who are `signed_in`, and that of clicks `seen` to fetch early."""
+    if seen is not None:
+        return (
+            f"At the log's end, {1 - seen:.0%} of prefetched clicks were by visitors who got only the press."
+        )
     if not told:
         return (
             "Nothing shows who is signed in, and nearly every visitor has some unknown cookie, so all are "
             "counted as fetching a link only as it is pressed."
         )
-    if seen is not None:
-        return f"As measured, {1 - seen:.0%} of prefetched clicks are by visitors who get only the press."
     if signed_in is None:
         return "The log has everyone signed in, which is taken to be at a proxy and not on the site."
     return (

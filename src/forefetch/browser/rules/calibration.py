@@ -8,9 +8,9 @@ import polars as pl
 
 from forefetch.browser.rules.candidates import LOWEST_PROBABILITY
 from forefetch.browser.rules.hovering import POINTER, TOUCH, Deployed, Device, Trigger
-from forefetch.browser.rules.waste import toward, with_exposure, with_waste
+from forefetch.browser.rules.waste import by_chance, toward, with_exposure, with_waste
 from forefetch.http.browsers import TIERS
-from forefetch.mining.address_sketch import FEWEST_GROUPS, at_least, usual_most
+from forefetch.mining.address_sketch import FEWEST_GROUPS, about, at_least, usual_most, without_floods
 from forefetch.mining.clicks import ClickCounts
 from forefetch.mining.prefetch_rows import YIELDS, with_common_period
 from forefetch.traffic.clock import DAY
@@ -20,6 +20,8 @@ Source = Literal["measured", "assumed"]
 
 _REPORTED = 0.8  # the share of uses that beacons must report; with fewer, many uses leave no trace
 _WORST_SAVING = -0.5  # as a share of the wait; a prefetch can be held up by others
+_SLOWEST_NETWORK = 4  # times the usual round trip
+_LAST_USES = 200
 _HOVERS = np.geomspace(0.1, 5, 60)
 _SETTLING_CLICKS = 25  # so many leave a median hover as open as the published range does
 _WEIGHT, _USED, _TIER = pl.col("weight"), pl.col("used"), pl.col("tier")
@@ -54,8 +56,8 @@ class Calibration:
             return cls()
         rows = _since_the_script(_evened(with_common_period(clicks.prefetches)))
         used, reported = rows.select(_WEIGHT.dot(_USED), _WEIGHT.dot(_IS_REPORTED).alias("reported")).row(0)
-        if reported < _REPORTED * used or not (reported or rows["source"].max()):
-            return cls(lacks_script=True)
+        if (lacks_script := reported <= _REPORTED * used) or not _has_crowd(rows.filter(_IS_REPORTED)):
+            return cls(lacks_script=lacks_script)
         rows = with_exposure(rows, clicks, rules, views)
         parts = {device: rows.filter(phone=device is TOUCH) for device in (POINTER, TOUCH)}
         basis = {device: [_basis(device, tier, part) for tier in TIERS] for device, part in parts.items()}
@@ -64,16 +66,17 @@ class Calibration:
         return cls(
             (pointer, touch),
             (*basis[POINTER], *basis[TOUCH]),
-            _share(uses, _TIER != "press") if _has_crowd(uses) else None,
+            _share(uses, _TIER != "press") if _has_crowd(uses.filter(_TIER != "press")) else None,
             yields=clicks.yields.filter(at_least(pl.col("crowd")) >= FEWEST_GROUPS),
         )
 
     def capped(self, rules: pl.DataFrame) -> pl.DataFrame:
-        """The rules, none likelier than the use of its own prefetches allows.
+        """The rules, none likelier than the share of addresses that have used its prefetches allows.
 
         A link may be clicked often and still not pay, as when the browser cannot use what it fetched.
         """
-        most = (_USED + 3 * _USED.sqrt() + 4) / pl.col("fetched")
+        users = about(pl.col("users"))
+        most = (users + 3 * users.sqrt() + 3) / about(pl.col("crowd"))
         kept = (pl.col("most") / pl.col("probability")).clip(upper_bound=1).fill_null(1)
         yields = self.yields.select("source", "key", most=most)
         rules = rules.join(yields, on=["source", "key"], how="left", maintain_order="left")
@@ -84,27 +87,31 @@ class Calibration:
 def _evened(rows: pl.DataFrame) -> pl.DataFrame:
     """The rows, weighed so that no group of addresses has more uses or waste in a tier than several others.
 
-    Anyone can report any times, so those have a `vote`, of which no group has more than the usual one.
-    Age sets which rows count most, but not how sure they are, or a withdrawn tier would soon drift back.
+    Anyone can report any times, so those are capped, and no group's `vote` on them is more than usual.
     """
-    kind, times = ("phone", "tier", "used"), ("seconds", "round_trip")
-    groups = rows.group_by(*kind, "group").agg(_WEIGHT.sum(), pl.col(times).max(), one=_WEIGHT.max())
+    kind = ("phone", "tier", "used")
+    times = pl.col("seconds", "round_trip").max().name.prefix("most_")
+    groups = rows.group_by(*kind, "group").agg(_WEIGHT.sum(), times, one=_WEIGHT.max())
     # Where fewer than three groups have any, each counts for one row.
     most = pl.when(pl.len() < 3).then(pl.col("one").min()).otherwise(usual_most(_WEIGHT, 0.04)).over(kind)
+    trips = pl.col("most_round_trip")
+    has_trips = pl.col("group").filter(trips.is_not_null()).n_unique() >= FEWEST_GROUPS
     limits = groups.select(
         *kind,
         "group",
-        *(usual_most(pl.col(name), 0.04).over(kind).alias(f"most_{name}") for name in times),
+        usual_most(pl.col("most_seconds"), 0.04).over(kind),
+        most_round_trip=pl.when(has_trips).then(_SLOWEST_NETWORK * trips.median()).over("phone"),
         kept=(most / _WEIGHT).clip(upper_bound=1),
         vote=(_WEIGHT.median().over(kind) / _WEIGHT).clip(upper_bound=1),
     )
-    rows = rows.join(limits, on=[*kind, "group"], maintain_order="left")
-    return rows.with_columns(
-        *(pl.col(name).clip(upper_bound=f"most_{name}") for name in times),
+    rows = rows.join(limits, on=[*kind, "group"], maintain_order="left").with_columns(
+        pl.col("seconds").clip(upper_bound="most_seconds"),
+        round_trip=pl.when(trips.is_not_null()).then(pl.col("round_trip").clip(upper_bound=trips)),
         weight=(_WEIGHT * pl.col("kept") / _WEIGHT.mean()).fill_nan(0),
         vote=(_WEIGHT * _VOTE / _WEIGHT.mean()).fill_nan(0),
-        saved=(1 - pl.col("ttfb") / whole_wait(POINTER.round_trip)).clip(_WORST_SAVING, 1).fill_nan(0),
     )
+    saved = 1 - pl.col("ttfb") / whole_wait(POINTER.round_trip)
+    return rows.with_columns(saved=saved.clip(_WORST_SAVING, 1).fill_nan(0))
 
 
 def _since_the_script(rows: pl.DataFrame) -> pl.DataFrame:
@@ -134,7 +141,8 @@ def _fitted(device: Device, rows: pl.DataFrame, basis: list[Basis]) -> Device:
             own = getattr(device, tier)
             triggers[tier] = triggers[other]._replace(delay=own.delay, waste=own.waste)
     uses = _last_uses(rows.filter(_TIER != "press"))
-    used = _share(rows.filter(tier="immediate"), _USED) if "immediate" in seen else 0
+    at_once = rows.filter("immediate" in seen, tier="immediate")
+    used = _share(at_once, _USED) * (1 + by_chance(at_once.filter(_USED).height))
     immediate, eager = _share(uses, _TIER == "immediate"), _share(uses, _TIER == "eager")
     deployed = Deployed(immediate, eager, 1 / used - 1 if used else np.inf) if _has_crowd(uses) else None
     return with_waste(device._replace(**triggers, round_trip=round_trip, deployed=deployed), rows, seen)
@@ -156,8 +164,10 @@ def _timed(trigger: Trigger, rows: pl.DataFrame, round_trip: float) -> Trigger:
 
 
 def _last_uses(rows: pl.DataFrame) -> pl.DataFrame:
-    """The used prefetches of the last day, which show what is deployed now."""
-    return rows.filter("common", _USED, pl.col("time") >= pl.col("time").max() - DAY)
+    """The used prefetches of the last day, or enough of the latest, which show what is deployed now."""
+    is_late = pl.col("time") >= pl.col("time").max() - DAY
+    uses = rows.filter("common", _USED).filter(is_late | (pl.int_range(pl.len(), 0, -1) <= _LAST_USES))
+    return without_floods(uses, 1)
 
 
 def _share(rows: pl.DataFrame, condition: pl.Expr) -> float:

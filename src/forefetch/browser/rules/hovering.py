@@ -64,7 +64,7 @@ class Deployed(NamedTuple):
 
     immediate: float  # the share of clicks that this tier serves
     eager: float
-    waste: float  # of immediate rules, for each use
+    waste: float  # the least that immediate rules may waste for each use
 
 
 class Device(NamedTuple):

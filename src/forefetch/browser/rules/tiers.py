@@ -55,7 +55,8 @@ def choose_tiers(
 ) -> tuple[Tiers, Estimate, str | None]:
     """The tiers of the approved `pages`, their estimate, and why there are no immediate rules.
 
-    The `pressed` routes are in none. A host that is not `told` who is signed in saves only the press.
+    The `pressed` routes are in none. Until it is measured, a host that is not `told` who is signed in is
+    taken to save only the press.
     """
     clicks = replace(clicks, recent=without_floods(clicks.recent))
     cut = held_out_from(clicks)
@@ -89,19 +90,22 @@ def choose_tiers(
     chosen = dict.fromkeys(chosen, Selection()) if too_little(figures) else chosen
 
     signed_in = links.signed_in_share(site.facts)
-    seen_signed_out = calibration.signed_out if told else None
-    signed_out = 1 - (signed_in or 0) if seen_signed_out is None else seen_signed_out
+    signed_out, seen_early = (
+        1 - (signed_in or 0),
+        calibration.signed_out if told or options.sees_requests else None,
+    )
+    fetch_early = signed_out * told if seen_early is None else seen_early
     if_told = None if told else next(iter(held_out.choices(chosen, signed_out)[2:]), None)
     followers = latest.select(follows.filter(_IS_CLICK).mean()).item()
     figures = replace(
         figures,
-        choices=held_out.choices(chosen, signed_out * told),
-        by_device={each.name: held_out.choices({each: chosen[each]}, signed_out * told) for each in chosen},
+        choices=held_out.choices(chosen, fetch_early),
+        by_device={each.name: held_out.choices({each: chosen[each]}, fetch_early) for each in chosen},
         if_told=if_told,
         followers=hovering.UNLOGGED_FOLLOWERS if followers is None else followers,
         assumptions=(
             *assumptions.assumed(calibration, latest, asked, followers),
-            assumptions.who_fetches_early(signed_in, told, seen_signed_out),
+            assumptions.who_fetches_early(signed_in, told, seen_early),
         ),
         measured=assumptions.measured(calibration),
         basis=calibration.basis,
@@ -127,10 +131,25 @@ class _Chooser:
             if sees_devices and latest.shown >= LEAST_CLICKS:
                 leeway = _OVER_THE_CAP if device.deployed is None else _UNDER_THE_CAP
                 allowed &= latest.added(kind) <= leeway * cap * latest.shown + 1e-9
+            if kind.deployed:
+                bold = self.final.added(_at_its_worst(kind))[:, -1]
+                allowed[:, -1] &= bold <= _UNDER_THE_CAP * cap * self.final.shown
             allowed[1:] &= at_once
             allowed[:, 1:] &= sees_devices and device is pointer  # a phone would fetch all that is in view
             chosen[device] = self.tuning.select(kind, budget, allowed, self.held_out.replays[kind.name])
         return chosen
+
+
+def _at_its_worst(device: Device) -> Device:
+    """The device for costing the plain eager rule, of which a few links' hovers say little.
+
+    Under that rule the moderate one is not seen, so nothing is deducted for it.
+    """
+    is_seen = device.deployed and device.deployed.eager > 0.5
+    waste = device.eager.waste if is_seen else max(device.eager.waste, hovering.POINTER.eager.waste)
+    return device._replace(
+        moderate=device.moderate._replace(waste=0), eager=device.eager._replace(waste=waste)
+    )
 
 
 def _learned(

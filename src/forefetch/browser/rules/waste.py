@@ -76,7 +76,7 @@ def with_waste(device: Device, rows: pl.DataFrame, tiers: set[str]) -> Device:
         early = rows.filter("common", _TIER != "press")
         others = _cells(early.filter((_TIER != "moderate") | (pl.col("band") != _UNRULED))).sum(axis=0)
         moderate[_UNRULED, 1:] = [early.select((_WEIGHT * _USED).dot("skimmed")).item(), 0, 0] - others[1:]
-    eager = _cells(rows.filter(_TIER == "eager", "eager" in tiers))
+    eager = _cells(_as_new(rows.filter(_TIER == "eager", "eager" in tiers)))
     spread = _spread([moderate, eager]) if tiers & {"moderate", "eager"} else device.spread
 
     def waste(cells: Floats, assumed: float) -> float:
@@ -100,10 +100,20 @@ def _against_the_replay(rows: pl.DataFrame) -> float:
     """
     amounts = (_USED, ~_USED, pl.col("clicked"), 1 - pl.col("timely"))
     sums = (_WEIGHT.dot(amount).alias(str(place)) for place, amount in enumerate(amounts))
-    used, unused, clicked, in_vain = rows.filter("viewed", tier="immediate").select(sums).row(0)
+    used, unused, clicked, in_vain = _as_new(rows.filter("viewed", tier="immediate")).select(sums).row(0)
     excess = np.log(toward(1, unused, in_vain) * toward(1, clicked, used))
-    by_chance = _CHANCE / np.sqrt(1 + max(used, clicked))
-    return float(np.exp(excess - np.clip(excess, -by_chance, by_chance)))
+    chance = by_chance(max(used, clicked))
+    return float(np.exp(excess - np.clip(excess, -chance, chance)))
+
+
+def _as_new(rows: pl.DataFrame) -> pl.DataFrame:
+    """Age sets which rows count most, but not how sure they are, or a withdrawn tier would drift back."""
+    return rows.with_columns((_WEIGHT / _WEIGHT.mean()).fill_nan(0))
+
+
+def by_chance(count: float) -> float:
+    """The share by which such a count may well be off."""
+    return float(_CHANCE / np.sqrt(1 + count))
 
 
 def toward(assumed: float, part: float, whole: float) -> float:

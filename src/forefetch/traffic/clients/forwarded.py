@@ -11,16 +11,21 @@ PRIVATE = (
     r"|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))"
     r"\.[0-9.]+$|::1$|f[cd][0-9a-f]{2}:|fe80:|localhost$|unix:)"
 )
+_PREFIX = r"^((?:[0-9a-f]{1,4}:){4}|(?:[0-9a-f]{1,4}:){1,3}:)"
 
 
 def network_of(client: pl.Expr) -> pl.Expr:
     """An IPv4 address, or the /64 of an IPv6 one, since whoever has one such address has all of those."""
-    return client.str.replace(r"^((?:[0-9a-f]{1,4}:){4}|(?:[0-9a-f]{1,4}:){1,3}:).*", "$1")
+    prefix = client.str.to_lowercase().str.extract(_PREFIX).str.replace(r"(?::0+)*:*$", "::")
+    # The addresses of NAT64 stand for IPv4 ones.
+    return pl.when(prefix != "64:ff9b::").then(prefix).otherwise(client)
 
 
 def address_keys(clients: pl.Series) -> NDArray[np.uint64]:
     """The key under which each client counts as one address."""
-    return stable_keys(pl.select(network_of(pl.lit(clients.cast(pl.String)))).to_series())
+    clients = clients.cast(pl.String)
+    is_ipv6 = clients.str.contains(":", literal=True).any()
+    return stable_keys(pl.select(network_of(pl.lit(clients))).to_series() if is_ipv6 else clients)
 
 
 def forwarded_hops(table: pl.DataFrame) -> int:

@@ -4,11 +4,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forefetch.http.browsers import TOUCH_AGENT
+from forefetch.http.browsers import REFUSED, TOUCH_AGENT
 from forefetch.traffic.encoding.dictionary import VALUE, DictionaryColumn, Ids, Mask
 from forefetch.traffic.encoding.requests import EncodedRequests
 from forefetch.traffic.encoding.url_index import UrlIndex
 from forefetch.traffic.prefetches.markers import LONGEST_MS, TIER, number, tier_of
+
+PREFETCH_LIFETIME = 300.0  # seconds for which a browser keeps a prefetched page
+SERVER_SECONDS = pl.when(pl.col("duration").is_between(0, PREFETCH_LIFETIME)).then("duration")
 
 TAGGED = pl.Schema(
     {
@@ -32,7 +35,8 @@ def tagged_prefetches(
 ) -> pl.DataFrame:
     """A row of `TAGGED` for each of these marked `rows` that names a tier; `beacons` are rows too."""
     tiers = log.tags.each(tier_of(VALUE)).gather(log.tags.ids[rows])
-    named = tiers.is_not_null().to_numpy()
+    # A member's early prefetch is refused before it costs the site anything.
+    named = (tiers.is_not_null() & (log.measures["status"].gather(rows) != REFUSED)).to_numpy()
     if not named.any():
         return TAGGED.to_frame()
     rows, beacons = rows[named], beacons[named]
@@ -42,10 +46,10 @@ def tagged_prefetches(
         "client": _texts(log.client, log.client.ids[rows]),
         "agent": _texts(log.agent, log.agent.ids[rows]),
         "phone": log.agent.rows(rows).where(VALUE.str.contains(TOUCH_AGENT)),
-        "tier": tiers.drop_nulls(),
+        "tier": tiers.filter(named),
         "source": _texts(index.item, index.cited[rows]),
         "url": _texts(index.item, index.item.ids[rows]),
-        "seconds": log.measures["duration"].gather(rows),
+        "seconds": log.measures[rows].select(SERVER_SECONDS).to_series(),
         "used": used[named],
     }
     times = reports.select(
