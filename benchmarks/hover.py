@@ -35,7 +35,8 @@ from tests import servers
 from tests.browser.hosting import behind_nginx
 
 SOME = 0.5  # the share of the visits for the rules that ours are not paired with
-PRODUCTS_ALLOWED = {", products allowed": {"safety": SafetyRules(allow=[oscar.PRODUCT])}}
+WITH_PRODUCTS = SafetyRules(allow=[oscar.PRODUCT])
+PRODUCTS_ALLOWED = {", products allowed": {"safety": WITH_PRODUCTS}}
 
 
 @dataclass

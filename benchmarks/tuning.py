@@ -20,7 +20,7 @@ import numpy as np
 
 import forefetch
 from benchmarks.apps.sites import SITES, TITLES, Site, site_parser
-from benchmarks.hover import Row, mean, replay_rows, with_error, with_interval
+from benchmarks.hover import WITH_PRODUCTS, Row, mean, replay_rows, with_error, with_interval
 from benchmarks.timing import print_table
 from benchmarks.visitors.browsing import chromium
 from benchmarks.visitors.devices import DEVICES
@@ -105,7 +105,7 @@ def logs_count(log: Path) -> Counts:
     )
 
 
-def days(site: Site, options: Namespace) -> Iterator[tuple[list[Row], Counts, Counts]]:
+def days(site: Site, options: Namespace, given: dict[str, object]) -> Iterator[tuple[list[Row], Counts, Counts]]:
     """Each day's rows, with rules and without, the log's count and the origin's. The last has no visits."""
     with servers.open_folder() as folder, SlowOrigin(site, inserted=BEACON).serving() as origin:
         log, model, out = folder / "scripted.log", folder / "model.ff", folder / "export"
@@ -115,7 +115,7 @@ def days(site: Site, options: Namespace) -> Iterator[tuple[list[Row], Counts, Co
             )
         forefetch.train(log, model)
         for day in range(options.nights + 1):
-            estimate = forefetch.export(model, "nginx", out, public=True).plan.estimate
+            estimate = forefetch.export(model, "nginx", out, **given).plan.estimate
             ours, bare = {}, []
             with ExitStack() as stack:
                 fronts = [
@@ -185,9 +185,11 @@ def main() -> None:
     options, agreed = parser.parse_args(), True
     if options.visits > MOST_VISITS:
         parser.error(f"There are addresses for {MOST_VISITS} visits.")
-    for name in options.only or ["wordpress"]:
+    for name in options.only or ["wordpress", "oscar"]:
         with SITES[name]() as site:
-            nights, logged, seen = zip(*days(site, options), strict=True)
+            # Only the shop's pages tell who is signed in to it.
+            given = {"site": site.url, "safety": WITH_PRODUCTS} if name == "oscar" else {"public": True}
+            nights, logged, seen = zip(*days(site, options, given), strict=True)
         print_estimates(f"{TITLES[name]}: each export's estimate, and what its visitors met", nights)
         agreed &= compare_counts(f"{TITLES[name]}: prefetches by `measure`", logged, seen)
     if not agreed:
