@@ -8,6 +8,8 @@ import polars as pl
 
 from forefetch.cli import sites
 from forefetch.cli.app import main
+from forefetch.experiment.beacons import BeaconCollector
+from forefetch.experiment.measuring import measurement_of
 from forefetch.logs.table import SCHEMA
 from tests.sites import BROWSER
 
@@ -57,6 +59,13 @@ def shown(result, capsys, monkeypatch):
     monkeypatch.setattr(sites, "with_progress", lambda *_: result)
     main(["measure", "access.log"])
     return capsys.readouterr().out
+
+
+def in_batches(log, size):
+    collector = BeaconCollector()
+    for batch in log.iter_slices(size):
+        collector.add(batch)
+    return measurement_of(collector, by_route=False)
 
 
 def frame(rows):

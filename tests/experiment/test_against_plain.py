@@ -50,6 +50,15 @@ def test_of_two_experiments_the_larger_counts_with_the_rules_of_its_own_time(bef
     assert "another --against" in result.notes[-1]
 
 
+@pytest.mark.parametrize("pause", [0, 400 * 86400])
+def test_the_groups_prefetches_are_those_of_the_experiments_time(result, pause):
+    earlier = [
+        row for n in range(100) for row in prefetch(address(5000 + n), n - 500_000, "/old", "immediate")
+    ]
+    log = frame(earlier + against_plain(100)[:-30] + against_plain(100, start=pause)[-30:])
+    assert forefetch.measure(log).tiers_by_group.equals(result.tiers_by_group)
+
+
 def test_stray_beacons_of_the_other_kind_take_no_views_with_them(result):
     strays = [beacon("192.0.2.1", 1000 * n, "control", 1) for n in range(30)]
     assert forefetch.measure(frame(against_plain(100) + strays)).metrics.equals(result.metrics)

@@ -97,7 +97,7 @@ def test_bots_and_other_shares_are_left_out(gaining):
     others += [beacon(f"203.0.113.{n}", n, "control", 1, 1, share=0.5) for n in range(200)]
     result = forefetch.measure(frame(GAINING + others))
     assert result.control.visitors == gaining.control.visitors
-    assert result.notes == ["200 beacons were sent under another control share, and were left out."]
+    assert result.notes == ["200 beacons came from an export with another control share, and were left out."]
 
 
 def test_behind_a_balancer_and_without_lcp():
@@ -161,6 +161,33 @@ def test_a_log_with_no_experiment_or_one_group():
     assert "--control" in forefetch.measure(frame([hit("192.0.2.1", 0, "/")])).sentence
     alone = forefetch.measure(frame([beacon("192.0.2.1", 0, "rules", 5)]))
     assert (alone.verdict, alone.metrics.height) == ("too-early", 0)
+
+
+def test_one_of_a_thing_is_singular():
+    result = forefetch.measure(
+        frame([beacon("192.0.2.1", 0, "rules", 5), beacon("192.0.2.1", 1, "rules", -5)])
+    )
+    assert "with 1 visitor who" in result.sentence
+    assert result.notes == ["1 beacon had impossible values, and was left out."]
+
+
+def test_the_page_of_one_address_is_no_route():
+    own = [
+        beacon(
+            "192.0.2.1",
+            n,
+            ("rules", "control")[n % 2],
+            9,
+            path="/people/ann/notes",
+            share=0.5,
+            agent=f"{BROWSER} {n}",
+        )
+        for n in range(30)
+    ]
+    assert set(forefetch.measure(frame(experiment(1, 100, share=0.5) + own)).routes["route"]) == {
+        "/",
+        "/product/:id",
+    }
 
 
 def test_the_first_byte_is_mentioned_where_it_tells_before_the_paint():

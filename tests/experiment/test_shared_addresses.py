@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 
 import forefetch
-from tests.experiment.beacon_logs import address, beacon, frame
+from tests.experiment.beacon_logs import address, beacon, frame, hit, in_batches
 from tests.sites import BROWSER
 
 
-def browsers(count, client_of, agents=3, share=0.1, most_views=9):
-    """The rules have no effect. `client_of` takes a browser's number, and a random one for each view."""
+def browsers(count, client_of, agents=3, share=0.1, most_views=9, gain=0):
+    """The rules save `gain` ms. `client_of` takes a browser's number, and a random one for each view."""
     random, rows = np.random.default_rng(count), []
     for n in range(count):
         group, agent = ("rules", "control")[random.random() < share], f"{BROWSER} {random.integers(agents)}"
-        ttfb = round(random.lognormal(6, 0.6))
+        ttfb = round(random.lognormal(6, 0.6)) + gain * (group == "control")
         for view in range(min(random.geometric(0.3), most_views)):
             client = client_of(n, int(random.integers(10**6)))
             rows.append(beacon(client, 200 * n + view, group, ttfb, share=share, agent=agent))
@@ -25,7 +25,8 @@ PROXIES = {
     "twelve in turn, every agent its own": (500, lambda n, lot: address(lot % 12), 10**6),
     "hundreds of edges": (1500, lambda n, lot: address(n % 300), 20),
     "more edges than browsers, in turn": (200, lambda n, lot: address(lot % 600), 20),
-    "a fifth of the visitors come directly": (1000, lambda n, lot: address(lot % 12 if n % 5 else 99 + n), 3),
+    "sixty edges, and some come directly": (600, lambda n, lot: address(lot % 60 if n % 4 else 99 + n), 3),
+    "one address, and five come directly": (100, lambda n, lot: address(n if n < 6 else 0), 3),
     "Cloudflare": (200, lambda n, lot: f"172.68.{n}.1", 3),
 }
 
@@ -41,7 +42,15 @@ def test_behind_a_proxy_it_says_what_to_log_and_nothing_false(name, share):
 
 
 ORDINARY = {
-    "an office of half the visitors": (400, lambda n, lot: address(n if n % 2 else 0), 1),
+    "an office of a third of the visitors": (400, lambda n, lot: address(n if n % 3 else 0), 1),
+    "a carrier with 30% of the visitors": (
+        600,
+        lambda n, lot: address(n // 10 % 18 if n % 10 < 3 else 99 + n),
+        1,
+        0.5,
+        2,
+    ),
+    "private windows on a blog": (700, lambda n, lot: address(n % 25 if n < 200 else n), 1, 0.5, 2),
     "an office among visitors of one view": (400, lambda n, lot: address(n if n % 4 else 0), 1, 0.1, 1),
     "three offices": (600, lambda n, lot: address(n if n % 4 else n % 12), 3),
     "two alike in every household": (3000, lambda n, lot: address(n // 2 if n % 4 < 2 else 5000 + n), 1),
@@ -60,6 +69,51 @@ def test_an_owner_who_tries_both_groups_is_no_proxy():
     assert "too early" in forefetch.measure(frame(rows)).sentence
 
 
-def test_where_one_address_has_nearly_all_the_beacons_a_note_says_what_to_log():
-    result = forefetch.measure(frame(browsers(1000, lambda n, lot: address(0 if n % 20 else n))))
-    assert "X-Forwarded-For" in result.notes[-1]
+def test_where_proxies_have_nearly_all_the_beacons_it_does_not_say_to_wait():
+    result = forefetch.measure(frame(browsers(1000, lambda n, lot: address(lot % 2 if n % 40 else n + 5))))
+    assert (result.verdict, result.shared_addresses, result.more_views) == ("too-early", True, None)
+    assert "X-Forwarded-For" in result.sentence
+
+
+GAINING = browsers(200, lambda n, lot: address(n), share=0.5, gain=300)
+
+
+@pytest.mark.parametrize(("addresses", "each"), [(1, 2000), (3, 100), (3, 1000)])
+def test_a_few_addresses_in_both_groups_do_not_cancel_a_verdict(addresses, each):
+    forged = [
+        beacon(f"192.0.2.{n % addresses}", n, ("rules", "control")[n % 2], 500, share=0.5)
+        for n in range(addresses * each)
+    ]
+    result = forefetch.measure(frame(GAINING + forged))
+    assert result.verdict == "faster"
+    alone = forefetch.measure(frame(GAINING)).metrics["difference"][0]
+    assert result.metrics["difference"][0] == pytest.approx(alone, abs=15)
+
+
+def test_visitors_who_change_groups_with_the_share_are_no_proxy():
+    earlier = [beacon(address(n), -9000 + n, "rules", 400, share=0.1) for n in range(200) for _ in range(2)]
+    assert forefetch.measure(frame(earlier + GAINING)).verdict == "faster"
+
+
+@pytest.mark.parametrize("size", [500, 5000])
+@pytest.mark.parametrize("earlier", ["pages", "beacons"])
+def test_lines_from_before_the_header_was_logged_do_not_hide_it(earlier, size):
+    old = [
+        hit(edge, -n, f"/{n}") if earlier == "pages" else beacon(edge, -n, "rules", n, share=0.5)
+        for n in range(1000)
+        for edge in [f"172.68.1.{n % 100}"]
+    ]
+    new = [
+        row | {"client": f"172.68.1.{n % 100}", "forwarded_for": row["client"]}
+        for n, row in enumerate(GAINING)
+    ]
+    result = in_batches(frame(old + new), size)
+    assert (result.verdict, result.control.visitors + result.rules.visitors) == ("faster", 200)
+
+
+def test_one_client_that_sends_the_header_does_not_become_many():
+    forged = [
+        beacon("192.0.2.1", n, "rules", 9000, n, share=0.5) | {"forwarded_for": address(1000 + n)}
+        for n in range(1000)
+    ]
+    assert in_batches(frame(GAINING + forged), 5000).verdict == "faster"

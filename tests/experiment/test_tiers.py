@@ -4,9 +4,8 @@ import polars as pl
 import pytest
 
 import forefetch
-from forefetch.experiment import beacons, prefetches
-from forefetch.experiment.measuring import measurement_of
-from tests.experiment.beacon_logs import address, beacon, frame, hit, prefetch, shown
+from forefetch.experiment import prefetches
+from tests.experiment.beacon_logs import address, beacon, frame, hit, in_batches, prefetch, shown
 from tests.sites import BROWSER, PHONE
 
 
@@ -56,9 +55,13 @@ def test_tiers_are_shown_without_an_experiment(capsys, monkeypatch):
 
 def test_no_route_shows_a_secret_or_one_visitors_page():
     rows = [row for n in range(20) for row in prefetch(address(n), 0, "/for/ann@example.com", "eager")]
-    rows += prefetch(address(0), 9, "/people/ann", "eager")
+    rows += [
+        row
+        for n in range(10)
+        for row in prefetch(address(0), 9, "/people/ann", "eager", agent=f"{BROWSER} {n}")
+    ]
     result = forefetch.measure(frame(deployed() + rows))
-    assert counts(result.tiers)[0] == ("eager", "pointer", 21, 0)
+    assert counts(result.tiers)[0] == ("eager", "pointer", 30, 0)
     assert set(result.tiers_by_route["route"]) == {"/about", "/news", "/product/:id"}
 
 
@@ -102,15 +105,54 @@ def test_prefetches_without_tags_or_an_experiment_get_a_note():
     assert "Log the Sec-Speculation-Tags" in result.notes[0]
 
 
-def in_batches(log, size):
-    collector = beacons.BeaconCollector()
-    for batch in log.iter_slices(size):
-        collector.add(batch)
-    return measurement_of(collector, by_route=False)
-
-
 def test_a_use_is_found_in_the_batch_after_its_prefetch():
     assert counts(in_batches(frame(deployed()), 7).tiers) == COUNTS
+    assert in_batches(frame(prefetch(address(0), 0, "/", "eager", 50)), 1).tiers["used"].to_list() == [1]
+
+
+@pytest.mark.parametrize("tier", ["moderate", "press"])
+@pytest.mark.parametrize("count", [90, 500])
+def test_no_one_address_moves_the_figures(tier, count):
+    forged = [
+        row
+        for n in range(count)
+        for row in prefetch("192.0.2.9", n, "/buy/at/evil", tier, 59_000, f"{BROWSER} {n}")
+    ]
+    result = forefetch.measure(frame(deployed() + forged))
+    assert result.tiers["saved_ms"].to_list() == [350, None, 80]
+    assert (result.shared_addresses, result.press_only) == (False, pytest.approx(0.5, abs=0.02))
+    assert set(result.tiers_by_route["route"]) == {"/about", "/news", "/product/:id"}
+    assert (counts(result.tiers) == COUNTS) == (count == 500) == bool(result.notes)
+
+
+def test_a_tester_on_one_address_sees_every_prefetch():
+    rows = [row for n in range(150) for row in prefetch("127.0.0.1", 5 * n, f"/product/{n}", "eager", 50)]
+    assert forefetch.measure(frame(rows)).tiers.rows() == [("eager", "pointer", 150, 150, 400, 350)]
+
+
+def test_a_pages_many_assets_take_no_room_and_still_show_its_use(monkeypatch):
+    monkeypatch.setattr(prefetches, "MOST_REQUESTS", 200)
+    rows = []
+    for n in range(20):
+        rows.append(hit(address(n), 60 * n, "/"))
+        rows.append(hit(address(n), 60 * n, "/site.css") | {"referrer": "https://shop.example/"})
+        rows += prefetch(address(n), 60 * n + 1, "/news", "eager")
+        rows += [
+            hit(address(n), 60 * n + 5, f"/{asset}.css") | {"referrer": "https://shop.example/news"}
+            for asset in range(50)
+        ]
+    assert counts(in_batches(frame(rows), 300).tiers) == [("eager", "pointer", 20, 20)]
+
+
+def test_advice_names_only_what_the_log_lacks():
+    def notes(rows, **changed):
+        return " ".join(forefetch.measure(frame([row | changed for row in rows])).notes)
+
+    unused = prefetch(address(0), 0, "/news", "eager")
+    assert "Add the export's script" in notes(unused)
+    assert notes([*unused, beacon(address(0), 1, "rules", 9)]) == ""
+    assert notes(deployed(), agent="Googlebot/2.1") == ""
+    assert "Log the Sec-Purpose" in notes(deployed(), purpose=None)
 
 
 def test_a_large_log_is_sampled_or_cut(monkeypatch):

@@ -3,15 +3,14 @@
 import polars as pl
 
 from forefetch.browser.published import TIMING_PATH
-from forefetch.experiment.prefetches import ADDRESS, FEWEST_SAMPLED, VISITOR, PrefetchCollector
+from forefetch.experiment.clients import Clients
+from forefetch.experiment.prefetches import FEWEST_SAMPLED, IS_TAGGED, PrefetchCollector
+from forefetch.experiment.requests import PERIOD, with_page
 from forefetch.http.browsers import TIERS, TOUCH_AGENT
 from forefetch.traffic.bots.agents import is_bot, is_own
-from forefetch.traffic.clients.forwarded import forwarded_hops, real_client
 from forefetch.traffic.clients.shared_addresses import is_cloudflare
-from forefetch.traffic.kinds import is_page
 from forefetch.traffic.prefetches.markers import LONGEST_MS, number, parameter
-from forefetch.traffic.urls import OWN_FOLDER, is_own_url
-from forefetch.traffic.visits import IDLE_SECONDS
+from forefetch.traffic.urls import OWN_FOLDER
 
 MOST_ROWS = 2_000_000
 
@@ -29,23 +28,19 @@ class BeaconCollector:
         self.step = 1
         """One address in so many is kept."""
         self.invalid = 0
-        self.at_the_edge = False
-        """The log's clients are Cloudflare's edge, and no header names the visitors."""
-        self.prefetches = PrefetchCollector(keep_bots)
+        self._clients = Clients()
+        self.prefetches = PrefetchCollector(keep_bots, self._clients)
         self._keep_bots = keep_bots
-        self._hops: int | None = None
         self._views: list[pl.DataFrame] = []
         self._requests: list[pl.DataFrame] = []
         self._before = pl.DataFrame()  # a batch without beacons, whose visits may go on in the next
 
     def add(self, batch: pl.DataFrame) -> None:
+        self._clients.learn(ours := batch.filter(_IS_BEACON | IS_TAGGED))
         self.prefetches.add(batch)
-        if not batch.select(_IS_BEACON.any()).item():
+        if not ours.select(_IS_BEACON.any()).item():
             self._before = batch
             return
-        if self._hops is None:
-            self._hops = forwarded_hops(first := batch.head(20_000))
-            self.at_the_edge = 2 * is_cloudflare(real_client(first, self._hops)).sum() > first.height
         rows = pl.concat([self._by_visitor(part) for part in (self._before, batch) if part.height])
         self._before = pl.DataFrame()
         beacons = rows.filter(_IS_BEACON)
@@ -67,12 +62,14 @@ class BeaconCollector:
         agent = pl.col("agent")
         agents = batch.select(agent.unique())
         unwanted = agents.filter(is_own(agent) if self._keep_bots else is_bot(agent) | is_own(agent))["agent"]
-        rows = batch.with_columns(real_client(batch, self._hops or 0)).select(
+        rows = self._clients.named(batch).select(
             "url",
             "content_type",
             "agent",
-            ADDRESS,
-            VISITOR,
+            "client",
+            "forwarded",
+            "address",
+            "visitor",
             time=pl.col("time").dt.epoch("s").fill_null(0),
             wanted=~agent.is_in(unwanted.implode()).fill_null(False),
         )
@@ -90,10 +87,6 @@ class BeaconCollector:
             parts[:] = [frame.filter(latest) if frame.height > 0.75 * MOST_ROWS else frame]
 
 
-def period_of(time: pl.Expr) -> pl.Expr:
-    return (time // int(IDLE_SECONDS)).alias("period")
-
-
 def _parsed(beacons: pl.DataFrame) -> pl.DataFrame:
     """A row for each valid beacon. Anyone can send one, so those with impossible values are left out."""
     agent, group = pl.col("agent").fill_null(""), pl.col("group")
@@ -102,11 +95,13 @@ def _parsed(beacons: pl.DataFrame) -> pl.DataFrame:
         "address",
         "visitor",
         "time",
+        "forwarded",
+        from_cloudflare=is_cloudflare(beacons["client"]),
         agent=agent.hash(),
         phone=agent.str.contains(TOUCH_AGENT),
         other_browser=(agent != "") & ~agent.str.contains("Chrome/", literal=True),
         control=group != "rules",
-        plain=group == "plain",
+        in_plain_group=group == "plain",
         tier=parameter("tier").cast(_TIER, strict=False),
         share=number("share", 1),
         ttfb=number("ttfb", LONGEST_MS),
@@ -118,8 +113,5 @@ def _parsed(beacons: pl.DataFrame) -> pl.DataFrame:
 
 
 def _counted(rows: pl.DataFrame) -> pl.DataFrame:
-    kinds = rows.select("url", "content_type").unique()
-    kinds = kinds.with_columns(page=is_page(_URL, pl.col("content_type")) & ~is_own_url(_URL))
-    rows = rows.join(kinds, on=["url", "content_type"], nulls_equal=True)
-    periods = rows.group_by("address", "visitor", period_of(pl.col("time")))
+    periods = with_page(rows).group_by("address", "visitor", PERIOD)
     return periods.agg(pages=pl.col("page").sum(), requests=pl.len())

@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from forefetch.calls import taking
-from forefetch.experiment.beacons import BeaconCollector, period_of
+from forefetch.experiment.beacons import BeaconCollector
 from forefetch.experiment.comparison import METRICS, Comparison, compare
+from forefetch.experiment.limits import FEWEST_ADDRESSES
 from forefetch.experiment.participants import Participants, participants
+from forefetch.experiment.requests import near_own_views, only_in_group
 from forefetch.experiment.result import (
     FEWEST_VISITORS,
     METRIC_COLUMNS,
     NO_EXPERIMENT,
     ROUTE_COLUMNS,
-    WHAT_TO_LOG,
     Group,
     Measurement,
+    cannot_tell,
     concluded,
+    flood_notes,
+    left_out_note,
     without_experiment,
 )
 from forefetch.experiment.routes import busiest_routes
@@ -54,40 +59,58 @@ def measurement_of(
     """The result of the beacons collected. `expected` is the control share, if it is not the beacons' own."""
     views = collector.views()
     chosen = participants(views) if views.height else None
-    if chosen and chosen.views.height:
-        result = _compared(chosen, collector, expected, by_route)
-        return with_tiers(result, collector.prefetches, chosen.views, collector.step, by_route)
-    return without_experiment(with_tiers(NO_EXPERIMENT, collector.prefetches, views.clear(), 1, by_route))
+    if not chosen or chosen.views.is_empty():
+        return without_experiment(with_tiers(NO_EXPERIMENT, collector.prefetches, views.clear(), 1, by_route))
+    judged = partial(
+        compared, requests=collector.requests(), step=collector.step, expected=expected, by_route=by_route
+    )
+    result, forwarded = judged(chosen), views.filter("forwarded")
+    # An owner who began to log the visitors' own addresses still has earlier beacons without them.
+    if (
+        result.shared_addresses
+        and forwarded.height
+        and (later := participants(forwarded)).views["address"].n_unique() >= FEWEST_ADDRESSES
+    ):
+        later.left_out["had only a proxy's address"] = views.height - forwarded.height
+        chosen, result = later, judged(later)
+    result = replace(result, notes=result.notes + _notes(result, collector, chosen))
+    return with_tiers(result, collector.prefetches, chosen.views, collector.step, by_route)
 
 
-def _compared(
-    chosen: Participants, collector: BeaconCollector, expected: float | None, by_route: bool
+def compared(
+    chosen: Participants,
+    requests: pl.DataFrame | None = None,
+    step: int = 1,
+    expected: float | None = None,
+    by_route: bool = False,
 ) -> Measurement:
-    views, is_shared = chosen.views, chosen.shared_addresses or collector.at_the_edge
+    """The groups' figures and the verdict, from one address in `step`. The cost needs the `requests`."""
+    views = chosen.views
     if expected is None and (logged := views["share"][0]) is not None:
         expected = round(logged, 6)
-    control, rules = (_group(views.filter(control=side), collector.step) for side in (True, False))
-    result = Measurement(
+    control, rules = (_group(views.filter(control=side), step) for side in (True, False))
+    groups = Measurement(
         "too-early",
         "",
         control=control,
         rules=rules,
         control_share=expected,
-        against="plain" if views["plain"][0] else "nothing",
-        shared_addresses=is_shared,
+        against="plain" if views["against_plain"][0] else "nothing",
     )
-    if not is_shared:
-        result = replace(
-            _with_cost(result, views, collector.requests()),
-            metrics=pl.DataFrame(list(_metric_rows(views)), METRIC_COLUMNS, orient="row"),
-            routes=pl.DataFrame(list(_route_rows(views)) if by_route else [], ROUTE_COLUMNS, orient="row"),
-            groups_fit=None if expected is None else _groups_fit(views, expected),
-        )
+    if chosen.shared_addresses:
+        return cannot_tell(groups)
+    result = replace(
+        groups if requests is None else _with_cost(groups, views, requests),
+        metrics=pl.DataFrame(list(_metric_rows(views)), METRIC_COLUMNS, orient="row"),
+        routes=pl.DataFrame(list(_route_rows(views)) if by_route else [], ROUTE_COLUMNS, orient="row"),
+        groups_fit=None if expected is None else _groups_fit(views, expected),
+    )
     metric = "lcp" if 2 * views["lcp"].count() > views.height else "ttfb"
     mean = next(map(Comparison._make, result.metrics.filter(name=metric).drop("name").rows()), None)
     days = views.select(pl.col("time").quantile(0.99) - pl.col("time").quantile(0.01)).item() / 86400
     result = concluded(result, metric, mean, days)
-    return replace(result, notes=result.notes + _notes(result, collector, chosen))
+    # Proxies that carry most of the traffic look like floods, and the rest may never be enough.
+    return cannot_tell(groups) if result.verdict == "too-early" and chosen.flooded > views.height else result
 
 
 def _metric_rows(views: pl.DataFrame) -> Iterator[tuple[Any, ...]]:
@@ -116,11 +139,8 @@ def _with_cost(result: Measurement, views: pl.DataFrame, requests: pl.DataFrame)
 
 
 def _with_requests(group: Group, views: pl.DataFrame, requests: pl.DataFrame, control: bool) -> Group:
-    # Two browsers at one address can be in both groups, and their requests cannot be told apart.
-    own = views.filter(control=control).join(views.filter(control=not control), on="visitor", how="anti")
-    around = pl.concat_list(period_of(pl.col("time")) + offset for offset in (-1, 0, 1))
-    periods = own.select("visitor", period=around).explode("period").unique()
-    made = requests.join(periods, on=["visitor", "period"]).group_by("visitor").sum()
+    own = only_in_group(views, control)
+    made = near_own_views(requests, views, control).group_by("visitor").sum()
     seen = own.group_by("visitor").agg(pl.col("weight").first(), views=pl.len())
     each = seen.join(made.select("visitor", "pages", "requests"), on="visitor", how="left").fill_null(0)
     if each.is_empty():
@@ -157,15 +177,11 @@ def _notes(result: Measurement, collector: BeaconCollector, chosen: Participants
             f"{result.control.prefetched:.0%} of the control group's views were prefetched, so something "
             "else prefetches too; the result is what forefetch adds to it."
         )
-    flooded = 0 if result.shared_addresses else chosen.flooded
-    left_out = {
-        "had impossible values": collector.invalid,
-        "came from clients that sent far too many": flooded,
-        **chosen.left_out,
-    }
-    notes += [f"{count:,} beacons {why}, and were left out." for why, count in left_out.items() if count]
-    if flooded > chosen.views.height:
-        notes.append(f"Those clients may be a CDN or load balancer, and not visitors. {WHAT_TO_LOG}")
+    left_out = {"had impossible values": collector.invalid, **chosen.left_out}
+    notes += [left_out_note(count, "beacon", why) for why, count in left_out.items() if count]
+    if not chosen.shared_addresses:
+        floods = flood_notes(chosen.flooded, chosen.views.height, "beacon")
+        notes += floods[:1] if result.shared_addresses else floods  # the sentence already says what to log
     if collector.step > 1:
         notes.append(f"The figures come from a sample of one address in {collector.step}.")
     return notes

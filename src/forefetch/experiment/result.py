@@ -70,7 +70,7 @@ class Measurement:
     uses_from: str | None = None
     """What shows a prefetch's use: its `beacons`, later `referrers`, or in a log without tags, `timing`."""
     press_only: float | None = None
-    """Of the visitors with any prefetch, the share whose every prefetch began at the press."""
+    """Of the visitors with any prefetch, the share who got only the press. Each address counts once."""
 
     @property
     def ran(self) -> bool:
@@ -117,8 +117,6 @@ _POWER = (2.8 / 1.96) ** 2
 
 def concluded(result: Measurement, metric: str, mean: Comparison | None, days: float) -> Measurement:
     """Add the verdict. It rests on one figure, so that the chance of a false alarm stays at 5%."""
-    if result.shared_addresses:
-        return replace(result, sentence=f"{_SHARED}, so more traffic will bring no verdict. {WHAT_TO_LOG}")
     fewest = min(result.control.visitors, result.rules.visitors)
     if mean is None or fewest < FEWEST_VISITORS:
         return _too_early(result, 3 * FEWEST_VISITORS / max(fewest, 1), days)
@@ -138,11 +136,33 @@ def concluded(result: Measurement, metric: str, mean: Comparison | None, days: f
     return replace(_too_early(result, max(to_find, 1.5), days), notes=_on_first_byte(result))
 
 
+def cannot_tell(result: Measurement) -> Measurement:
+    """Say that the log cannot tell visitors apart, and what to log."""
+    sentence = f"{_SHARED}, so more traffic will bring no verdict. {WHAT_TO_LOG}"
+    return replace(result, sentence=sentence, shared_addresses=True)
+
+
 def without_experiment(result: Measurement) -> Measurement:
     """Add what there is to say about a log that has no timing beacons."""
     notes = [f"{_SHARED}, so some uses may be missed. {WHAT_TO_LOG}"] * result.shared_addresses
     sentence = _ONLY_TIERS if result.tiers.height else result.sentence
     return replace(result, sentence=sentence, notes=notes + result.notes)
+
+
+def left_out_note(count: int, noun: str, why: str) -> str:
+    return f"{counted(count, noun)} {why}, and {'was' if count == 1 else 'were'} left out."
+
+
+def flood_notes(flooded: int, kept: int, noun: str) -> list[str]:
+    """What there is to say when so many beacons or prefetches were left out as floods."""
+    notes = [left_out_note(flooded, noun, "came from clients that sent far too many")] * (flooded > 0)
+    return notes + [
+        f"If those clients are a CDN or load balancer, they hide your visitors. {WHAT_TO_LOG}"
+    ] * (flooded > kept)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
 def _on_first_byte(result: Measurement) -> list[str]:
@@ -168,9 +188,9 @@ def _too_early(result: Measurement, times_the_traffic: float, days: float) -> Me
     views = result.control.views + result.rules.views
     more = int(float(f"{views * (times_the_traffic - 1):.2g}"))
     wait = math.ceil(days * (times_the_traffic - 1))
-    period = f", or {wait:,} more day{'s' * (wait > 1)} at this rate" if days >= 0.5 else ""
+    period = f", or {counted(wait, 'more day')} at this rate" if days >= 0.5 else ""
     sentence = (
-        f"It is too early to tell, with {result.rules.visitors:,} visitors who had the rules and "
+        f"It is too early to tell, with {counted(result.rules.visitors, 'visitor')} who had the rules and "
         f"{result.control.visitors:,} who had {result.control_had}: it takes about {more:,} more page "
         f"views{period}."
     )
