@@ -12,9 +12,10 @@ import polars as pl
 from numpy.random import Generator
 
 from benchmarks.timing import argument_parser, print_table
-from forefetch.experiment.comparison import STATISTICS, Floats, compare
+from forefetch.experiment.comparison import STATISTICS, Floats
+from forefetch.experiment.measuring import compared
 from forefetch.experiment.participants import participants
-from forefetch.experiment.result import FEWEST_VISITORS, Group, Measurement, concluded
+from forefetch.experiment.result import FEWEST_VISITORS
 from forefetch.traffic.prefetches.markers import LONGEST_MS
 
 VISITORS, SHARES = (100, 150, 1000, 10_000), (0.1, 0.5)
@@ -27,6 +28,7 @@ SITES = (
     "a few visitors make most views",
     "rare timeouts (held out)",
     "regulars are faster (held out)",
+    "carrier NAT and private windows",
 )
 GAINS: dict[str, Callable[[Generator, Floats], Floats]] = {
     "none": lambda _, times: times,
@@ -60,8 +62,24 @@ def page_views(random: Generator, site: str, visitors: int) -> tuple[np.ndarray,
             200
             + (2000 * random.weibull(0.7, visitors) / views)[visitor] * random.gamma(4, 0.25, len(visitor))
         ),
+        lambda: lognormal(0.8, 0.4) * (1 + _is_on_carrier(visitor)),
     )[kind]()
     return visitor, np.minimum(times, LONGEST_MS).round()
+
+
+def _is_on_carrier(visitor: np.ndarray) -> np.ndarray:
+    return visitor % 10 < 3
+
+
+def addresses(site: str, visitor: np.ndarray, visitors: int) -> np.ndarray:
+    """Each view's address. On the last site, 30% of visitors are behind a carrier's, ten to each.
+
+    Another 10% are people in private windows, each of whom draws the lot four times.
+    """
+    if site != SITES[-1]:
+        return visitor
+    own = np.where(visitor % 10 == 9, visitor // 40 * 40 + 9, visitor)
+    return np.where(_is_on_carrier(visitor), visitors + visitor // 10 % (visitors * 3 // 100), own)
 
 
 def beacon_views(random: Generator, site: str, visitors: int, share: float, gain: str) -> pl.DataFrame:
@@ -70,9 +88,17 @@ def beacon_views(random: Generator, site: str, visitors: int, share: float, gain
     while (control := random.random(visitors) < share).sum() < FEWEST_VISITORS:
         pass
     times = np.where(control[visitor], times, GAINS[gain](random, times))
-    views = pl.DataFrame({"visitor": visitor, "control": control[visitor], "lcp": times, "ttfb": times})
-    alike = {"agent": 0, "share": pl.lit(share, pl.Float32), "plain": False, "other_browser": False}
-    return views.with_columns(address="visitor", tier=pl.lit("none"), **alike)
+    views = pl.DataFrame(
+        {"address": addresses(site, visitor, visitors), "control": control[visitor], "lcp": times}
+    )
+    return views.with_columns(
+        visitor="address",
+        share=pl.lit(share, pl.Float32),
+        ttfb=pl.lit(None, pl.Float64),
+        tier=pl.lit("none"),
+        **dict.fromkeys(("agent", "time"), 0),
+        **dict.fromkeys(("in_plain_group", "other_browser", "from_cloudflare", "prefetched"), False),
+    )
 
 
 def bootstrap(views: pl.DataFrame, random: Generator) -> Floats:
@@ -104,19 +130,19 @@ def trials(runs: int, seed: int) -> Iterator[dict[str, object]]:
     for site, gain in product(SITES, GAINS):
         truth = true_differences(site, gain)
         for visitors, share, _ in product(VISITORS, SHARES, range(runs if gain == "none" else runs // 6)):
-            views = participants(beacon_views(random, site, visitors, share, gain)).views
-            found = compare(views, "lcp")
-            groups = (views.filter(control=control) for control in (True, False))
-            control, rules = (Group(group["visitor"].n_unique(), group.height) for group in groups)
-            result = concluded(Measurement("too-early", "", control=control, rules=rules), "lcp", found[0], 0)
-            low, high = bootstrap(views, random)
+            chosen = participants(beacon_views(random, site, visitors, share, gain))
+            result = compared(chosen)
+            low, high = bootstrap(chosen.views, random)
             row = {"site": site, "gain": gain, "visitors": f"{visitors:,}", "control": f"{share:.0%}"}
             row |= {"faster": result.verdict == "faster", "slower": result.verdict == "slower"}
             row |= {"bootstrap faster": high < 0, "bootstrap slower": low > 0}
             row |= {"bootstrap covers": low <= truth[0] <= high}
-            for name, one, true in zip(STATISTICS, found, truth, strict=True):
-                row |= {f"{name} faster": one.high < 0, f"{name} slower": one.low > 0}
-                row |= {f"{name} covers": one.low <= true <= one.high}
+            row |= {"cannot tell": result.shared_addresses}
+            found = {name: ends for name, *ends in result.metrics.select("statistic", "low", "high").rows()}
+            for name, true in zip(STATISTICS, truth, strict=True):
+                low, high = found.get(name, (np.nan, np.nan))
+                row |= {f"{name} faster": high < 0, f"{name} slower": low > 0}
+                row |= {f"{name} covers": low <= true <= high}
             yield row
 
 
@@ -137,10 +163,11 @@ def main() -> None:
     runs = pl.DataFrame(list(trials(options.runs, options.seed)))
     none, gaining = runs.filter(gain="none"), runs.filter(pl.col("gain") != "none")
     false = [f"{who}{side}" for who in ("", "bootstrap ", "median ", "p75 ") for side in ("faster", "slower")]
+    false.append("cannot tell")
     print_rates("With no effect, where 2.5% is due on each side", none, ["visitors", "control"], false)
     print_rates("The same runs by site", none, ["site"], false)
     found = ["faster", "bootstrap faster", "mean covers", "bootstrap covers", "median covers", "p75 covers"]
-    print_rates("With a known gain", gaining, ["gain", "visitors", "control"], found)
+    print_rates("With a known gain", gaining, ["gain", "visitors", "control"], [*found, "cannot tell"])
 
 
 if __name__ == "__main__":
