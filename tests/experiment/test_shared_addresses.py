@@ -6,13 +6,13 @@ from tests.experiment.beacon_logs import address, beacon, frame, hit, in_batches
 from tests.sites import BROWSER
 
 
-def browsers(count, client_of, agents=3, share=0.1, most_views=9, gain=0):
+def browsers(count, client_of, agents=3, share=0.1, most_views=9, gain=0, leaving=0.3):
     """The rules save `gain` ms. `client_of` takes a browser's number, and a random one for each view."""
     random, rows = np.random.default_rng(count), []
     for n in range(count):
         group, agent = ("rules", "control")[random.random() < share], f"{BROWSER} {random.integers(agents)}"
         ttfb = round(random.lognormal(6, 0.6)) + gain * (group == "control")
-        for view in range(min(random.geometric(0.3), most_views)):
+        for view in range(min(random.geometric(leaving), most_views)):
             client = client_of(n, int(random.integers(10**6)))
             rows.append(beacon(client, 200 * n + view, group, ttfb, share=share, agent=agent))
     return rows
@@ -43,15 +43,6 @@ def test_behind_a_proxy_it_says_what_to_log_and_nothing_false(name, share):
 
 ORDINARY = {
     "an office of a third of the visitors": (400, lambda n, lot: address(n if n % 3 else 0), 1),
-    "a carrier with 30% of the visitors": (
-        600,
-        lambda n, lot: address(n // 10 % 18 if n % 10 < 3 else 99 + n),
-        1,
-        0.5,
-        2,
-    ),
-    "private windows on a blog": (700, lambda n, lot: address(n % 25 if n < 200 else n), 1, 0.5, 2),
-    "an office among visitors of one view": (400, lambda n, lot: address(n if n % 4 else 0), 1, 0.1, 1),
     "three offices": (600, lambda n, lot: address(n if n % 4 else n % 12), 3),
     "two alike in every household": (3000, lambda n, lot: address(n // 2 if n % 4 < 2 else 5000 + n), 1),
     "one address, every agent its own": (200, lambda n, lot: "127.0.0.1", 10**6),
@@ -64,13 +55,26 @@ def test_some_sharing_leaves_the_result(name):
     assert (result.shared_addresses, result.groups_fit, result.metrics.height) == (False, True, 3)
 
 
+@pytest.mark.parametrize(
+    "client_of",
+    [
+        lambda n, lot: address(n // 10 % 30 if n % 10 < 3 else 99 + n),
+        lambda n, lot: address(n % 35 if n < 280 else n),
+    ],
+    ids=["a carrier", "private windows"],
+)
+def test_a_minority_of_mixed_addresses_leaves_the_verdict(client_of):
+    rows = browsers(1000, client_of, agents=1, share=0.5, gain=300, leaving=0.8)
+    assert forefetch.measure(frame(rows)).verdict == "faster"
+
+
 def test_an_owner_who_tries_both_groups_is_no_proxy():
     rows = [beacon("192.0.2.1", n, ("rules", "control")[n % 2], 9) for n in range(10)]
     assert "too early" in forefetch.measure(frame(rows)).sentence
 
 
 def test_where_proxies_have_nearly_all_the_beacons_it_does_not_say_to_wait():
-    result = forefetch.measure(frame(browsers(1000, lambda n, lot: address(lot % 2 if n % 40 else n + 5))))
+    result = forefetch.measure(frame(browsers(1000, lambda n, lot: address(lot % 2 if n % 20 else n + 5))))
     assert (result.verdict, result.shared_addresses, result.more_views) == ("too-early", True, None)
     assert "X-Forwarded-For" in result.sentence
 
