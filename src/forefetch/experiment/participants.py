@@ -100,7 +100,7 @@ def _addresses_are_shared(views: pl.DataFrame) -> bool:
         return False
     if len(unmixed := size[~in_both]) >= FEWEST_ADDRESSES:
         # An address with one view holds no pair, and so says little.
-        weight = np.where(size == 1, 0.1, np.minimum(size, max(ceiling(pl.Series(unmixed)), 2)))
+        weight = np.where(size == 1, 0.03, np.minimum(size, max(ceiling(pl.Series(unmixed)), 2)))
         mixed = np.average(control * (size - control) / np.maximum(size * (size - 1), 1), weights=weight)
         share = np.average(control / size, weights=weight)
         if mixed <= _MOST_MIXING * share * (1 - share):
