@@ -105,7 +105,9 @@ def logs_count(log: Path) -> Counts:
     )
 
 
-def days(site: Site, options: Namespace, given: dict[str, object]) -> Iterator[tuple[list[Row], Counts, Counts]]:
+def days(
+    site: Site, options: Namespace, given: dict[str, object]
+) -> Iterator[tuple[list[Row], Counts, Counts]]:
     """Each day's rows, with rules and without, the log's count and the origin's. The last has no visits."""
     with servers.open_folder() as folder, SlowOrigin(site, inserted=BEACON).serving() as origin:
         log, model, out = folder / "scripted.log", folder / "model.ff", folder / "export"

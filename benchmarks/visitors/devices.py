@@ -28,9 +28,10 @@ _LEAN = (
     "PreloadTopChromeWebUI,SpareRendererForSitePerProcess,RenderDocument,PaintHolding,Translate,"
     "OptimizationHints,HttpsUpgrades,MediaRouter,LensOverlay,DestroyProfileOnBrowserClose"
 )
-# Chromium has these on only on Android.
+# Chromium has these on only on Android. Without enact_candidates, the moderate one fetches nothing.
 _VIEWPORT_TRIGGERS = (
-    "--enable-features=PreloadingModerateViewportHeuristics,PreloadingEagerViewportHeuristics,"
+    "--enable-features=PreloadingModerateViewportHeuristics:enact_candidates/true,"
+    "PreloadingEagerViewportHeuristics,"
     "NavigationPredictorNewViewportFeatures,NavigationPredictor:random_anchor_sampling_period/1"
 )
 
