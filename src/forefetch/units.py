@@ -1,4 +1,4 @@
-"""Quantities as people type them: 30s, 64MB, 10%."""
+"""Quantities as people type and read them: 30s, 64MB, 10%, 3 routes."""
 
 import math
 import re
@@ -51,3 +51,8 @@ def count_or_share(value: str | float, total: float) -> float:
         if number >= 1:
             return number
     return share(value) * total
+
+
+def counted(number: float, noun: str, plural: str = "") -> str:
+    plural = plural or noun + ("es" if noun.endswith("ch") else "s")
+    return f"{number:,.0f} {noun if round(number) == 1 else plural}"

@@ -9,6 +9,7 @@ from forefetch.experiment.clients import VISITOR
 from forefetch.experiment.limits import ceiling, is_flood, with_sender
 from forefetch.experiment.prefetches import IS_TAGGED, PrefetchCollector
 from forefetch.experiment.requests import PERIOD
+from forefetch.http.browsers import REFUSED
 from forefetch.logs.table import SCHEMA
 from forefetch.traffic.prefetches.markers import is_speculative, tier_of
 from forefetch.traffic.prefetches.tagged import whole_wait
@@ -68,5 +69,6 @@ def _profile(table: pl.DataFrame) -> SiteProfile:
 
 def _as_logged(table: pl.DataFrame) -> pl.DataFrame:
     """The address and period of each visitor's `nth` prefetch. `prepare` may have moved its time."""
-    rows = table.filter(is_speculative(pl.col("purpose")), tier_of(pl.col("tags")).is_not_null()).sort("time")
+    rows = table.filter(is_speculative(pl.col("purpose")), tier_of(pl.col("tags")).is_not_null())
+    rows = rows.filter(pl.col("status").ne_missing(REFUSED)).sort("time")
     return rows.with_columns(pl.col("time").dt.epoch("s")).select("visitor", _NTH, "address", PERIOD)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from forefetch.experiment.comparison import Comparison
+from forefetch.units import counted
 
 Verdict = Literal["faster", "slower", "no-difference", "too-early", "no-experiment"]
 
@@ -159,10 +160,6 @@ def flood_notes(flooded: int, kept: int, noun: str) -> list[str]:
     return notes + [
         f"If those clients are a CDN or load balancer, they hide your visitors. {WHAT_TO_LOG}"
     ] * (flooded > kept)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
 def _on_first_byte(result: Measurement) -> list[str]:

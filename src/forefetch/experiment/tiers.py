@@ -8,10 +8,11 @@ from forefetch.experiment.limits import FEWEST_ADDRESSES, with_sender
 from forefetch.experiment.outcomes import outcomes
 from forefetch.experiment.prefetches import PrefetchCollector
 from forefetch.experiment.requests import PERIOD, near_own_views
-from forefetch.experiment.result import TIER_COLUMNS, Measurement, counted, flood_notes
+from forefetch.experiment.result import TIER_COLUMNS, Measurement, flood_notes
 from forefetch.experiment.routes import busiest_routes
 from forefetch.traffic.prefetches.markers import TIER
 from forefetch.traffic.prefetches.views import PrefetchUse
+from forefetch.units import counted
 
 _LOG_THE_TAGS = (
     "The log names no prefetch's tier, so what each tier fetched is not known. Log the Sec-Speculation-Tags "

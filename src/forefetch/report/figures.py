@@ -4,6 +4,8 @@ import math
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
+from forefetch.units import counted as counted
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -74,10 +76,6 @@ def printable(text: str) -> str:
 
 def count(number: float) -> str:
     return f"{number:,.0f}"
-
-
-def counted(number: float, noun: str, plural: str = "") -> str:
-    return f"{count(number)} {noun if round(number) == 1 else plural or noun + 's'}"
 
 
 def percent(share: float) -> str:
