@@ -97,7 +97,7 @@ def test_refused_prefetches_and_impossible_times_change_nothing(change):
 def test_early_fetches_count_although_nothing_tells_who_is_signed_in():
     members = [request(100 * n + 50, n, "/logout", "/", 302) for n in range(0, 1000, 20)]
     plan = plan_of(browsed(ttfb=900) + members)
-    assert plan.members.told_by == "nothing"
+    assert (plan.members.told_by, plan.estimate.if_told) == ("nothing", None)
     assert plan.estimate.choice("hover").extra_requests > 0.4
 
 
@@ -157,6 +157,11 @@ def test_without_the_script_nothing_counts_as_measured():
     assert {one.cost for one in plan_of(unseen).estimate.basis} == {"assumed"}
     added_later = plan_of(browsed(script=False) + browsed(range(1000, 1300)))
     assert basis(added_later, "pointer", "moderate").cost == "measured"
+
+
+def test_where_everyone_gets_only_the_press_the_estimate_says_so():
+    estimate = plan_of(browsed(tier="press", ttfb=1120, strays=0)).estimate
+    assert estimate.choice("forefetch").saved_ms == pytest.approx(80, abs=5)
 
 
 def test_visitors_who_get_only_the_press_are_counted():

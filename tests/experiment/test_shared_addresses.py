@@ -121,3 +121,26 @@ def test_one_client_that_sends_the_header_does_not_become_many():
         for n in range(1000)
     ]
     assert in_batches(frame(GAINING + forged), 5000).verdict == "faster"
+
+
+@pytest.mark.parametrize("size", [200, 5000])
+@pytest.mark.parametrize("balanced", [True, False])
+def test_a_late_client_with_false_lists_does_not_become_many(balanced, size):
+    forged = [
+        beacon("192.0.2.1", 10**6 + n, "rules", 9000, share=0.5) | {"forwarded_for": address(1000 + n)}
+        for n in range(600)
+    ]
+    rows = GAINING + forged
+    if balanced:
+        lists = (", ".join(filter(None, [row.get("forwarded_for"), row["client"]])) for row in rows)
+        rows = [
+            row | {"client": "10.0.0.2", "forwarded_for": sent} for row, sent in zip(rows, lists, strict=True)
+        ]
+    assert in_batches(frame(rows), size).verdict == "faster"
+
+
+def test_one_flood_on_a_small_site_is_no_proxy():
+    flood = [beacon("192.0.2.1", n, "rules", 400, share=0.1) for n in range(400)]
+    result = forefetch.measure(frame(browsers(40, lambda n, lot: address(n)) + flood))
+    assert not result.shared_addresses
+    assert result.more_views

@@ -3,11 +3,13 @@
 import polars as pl
 
 from forefetch.traffic.clients.forwarded import forwarded_hops, network_of, real_client
+from forefetch.traffic.clients.shared_addresses import is_cloudflare
 
 VISITOR = pl.struct(pl.col("client", "agent").fill_null("")).hash().alias("visitor")
 _ADDRESS = network_of(pl.col("client").fill_null("")).hash().alias("address")
 
-_VOTES = 5  # of each peer, on whether the site is behind a proxy
+_MOST_PEERS = 5000
+_HEADER = pl.col("forwarded_for")
 
 
 class Clients:
@@ -15,11 +17,24 @@ class Clients:
 
     def __init__(self) -> None:
         self._hops = 0
+        self._peers = pl.DataFrame(schema={"client": pl.String, "forwarded_for": pl.String})
 
     def learn(self, ours: pl.DataFrame) -> None:
-        """Look for a proxy in beacons and tagged prefetches. Other lines may be in an older log format."""
-        if not self._hops and ours["forwarded_for"].count():
-            self._hops = forwarded_hops(ours.group_by("client").tail(_VOTES))
+        """Look for a proxy in beacons and tagged prefetches. Other lines may be in an older log format.
+
+        Anyone can send the header, so it counts only while most of the peers that were seen last send it.
+        """
+        peers = pl.concat([self._peers, ours.select(self._peers.columns)])
+        self._peers = peers = peers.unique("client", keep="last", maintain_order=True).tail(_MOST_PEERS)
+        direct = peers.filter(_HEADER.is_null())["client"]
+        if peers["forwarded_for"].count() <= (~is_cloudflare(direct)).sum():
+            self._hops = 0
+        elif ours["forwarded_for"].count():
+            # A client can only make the list longer, so each last address votes with its shortest.
+            lists = ours.drop_nulls("forwarded_for").sort(_HEADER.str.count_matches(","))
+            votes = lists.filter(_HEADER.str.extract(r"([^\s,]*)\s*$").is_first_distinct())
+            hops = forwarded_hops(votes.with_columns(client=_HEADER))
+            self._hops = min(hops, self._hops or hops)
 
     def named(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows with the real `client`, whether it was `forwarded`, and its `address` and `visitor`."""

@@ -110,7 +110,7 @@ def compared(
     days = views.select(pl.col("time").quantile(0.99) - pl.col("time").quantile(0.01)).item() / 86400
     result = concluded(result, metric, mean, days)
     # Proxies that carry most of the traffic look like floods, and the rest may never be enough.
-    return cannot_tell(groups) if result.verdict == "too-early" and chosen.flooded > views.height else result
+    return cannot_tell(groups) if result.verdict == "too-early" and chosen.floods_are_proxies else result
 
 
 def _metric_rows(views: pl.DataFrame) -> Iterator[tuple[Any, ...]]:

@@ -26,6 +26,8 @@ class Participants(NamedTuple):
     left_out: dict[str, int]
     """The number of beacons that were left out for each reason other than a flood."""
     shared_addresses: bool
+    floods_are_proxies: bool
+    """Most beacons were left out as floods, and those came from both groups."""
 
 
 def participants(views: pl.DataFrame) -> Participants:
@@ -50,7 +52,9 @@ def participants(views: pl.DataFrame) -> Participants:
     }
     kept = (_weighed(chosen) if chosen.height < candidates.height else chosen).filter(_COUNTS)
     is_shared = 2 * kept["from_cloudflare"].sum() > kept.height or _addresses_are_shared(chosen)
-    return Participants(kept, chosen.height - kept.height, left_out, is_shared)
+    floods = chosen.join(kept, on="visitor", how="anti")
+    are_proxies = floods.height > kept.height and floods.select(_IN_BOTH_GROUPS).item()
+    return Participants(kept, chosen.height - kept.height, left_out, is_shared, are_proxies)
 
 
 def _weighed(views: pl.DataFrame) -> pl.DataFrame:

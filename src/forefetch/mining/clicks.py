@@ -44,7 +44,8 @@ class ClickCounts:
     """The latest page views one by one, and all views before them as counts.
 
     An estimate holds out the end of `recent` and learns from everything earlier. Since the cut is made
-    only then, partitions and days merge to the same result without agreeing on one.
+    only then, partitions and days merge to the same result without agreeing on one. The exception is an
+    address with very many views, of which only a sample is kept once `recent` is full.
     """
 
     pages: pl.DataFrame = field(default_factory=PAGES.to_frame)

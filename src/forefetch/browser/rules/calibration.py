@@ -45,7 +45,7 @@ class Basis:
 class Calibration:
     devices: tuple[Device, Device] = (POINTER, TOUCH)
     basis: tuple[Basis, ...] = tuple(Basis(each.name, tier) for each in (POINTER, TOUCH) for tier in TIERS)
-    signed_out: float | None = None  # the share of clicks by visitors who fetch before the press
+    seen_early: float | None = None  # the share of clicks by visitors who fetch before the press
     lacks_script: bool = False  # prefetches are logged, but too few of their uses are reported
     yields: pl.DataFrame = field(default_factory=YIELDS.to_frame)
 
@@ -66,7 +66,7 @@ class Calibration:
         return cls(
             (pointer, touch),
             (*basis[POINTER], *basis[TOUCH]),
-            _share(uses, _TIER != "press") if _has_crowd(uses.filter(_TIER != "press")) else None,
+            _share(uses, _TIER != "press") if _has_crowd(uses) else None,
             yields=clicks.yields.filter(at_least(pl.col("crowd")) >= FEWEST_GROUPS),
         )
 
@@ -141,7 +141,7 @@ def _fitted(device: Device, rows: pl.DataFrame, basis: list[Basis]) -> Device:
             own = getattr(device, tier)
             triggers[tier] = triggers[other]._replace(delay=own.delay, waste=own.waste)
     uses = _last_uses(rows.filter(_TIER != "press"))
-    at_once = rows.filter("immediate" in seen, tier="immediate")
+    at_once = rows.filter(tier="immediate") if "immediate" in seen else rows.clear()
     used = _share(at_once, _USED) * (1 + by_chance(at_once.filter(_USED).height))
     immediate, eager = _share(uses, _TIER == "immediate"), _share(uses, _TIER == "eager")
     deployed = Deployed(immediate, eager, 1 / used - 1 if used else np.inf) if _has_crowd(uses) else None

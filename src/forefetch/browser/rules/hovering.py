@@ -3,7 +3,7 @@
 The hover times are published ones. Before 371 clicks in the AdSERP data the median was 463 ms, with quartiles
 of 282 and 697 ms; one person's browsing had 319 ms, and a sample of the Attentive Cursor data 591 ms. In that
 sample, 0.3 to 0.5 other links were held for 200 ms for each click, and a press took 103 to 127 ms. Nothing
-is published for phones, so their figures are from scripted scrolling through a shop in Chromium.
+is published for phones, so their figures are guesses: the viewport triggers depend on a site's layout.
 """
 
 from statistics import NormalDist

@@ -31,6 +31,7 @@ _HELD_OUT = 0.2
 _OVERRUN = 1.25  # held-out waste that is surely this many budgets shows that the site has changed
 _OVER_THE_CAP = 1.1
 _UNDER_THE_CAP = 0.93  # a measured cost is to stay within it tomorrow too
+_NEARLY_ALL = 0.9
 _CURVE_BUDGETS = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.0, 10.0, 15.0)
 _IS_CLICK = pl.col("timing") != Timing.NO_CLICK
 
@@ -90,12 +91,11 @@ def choose_tiers(
     chosen = dict.fromkeys(chosen, Selection()) if too_little(figures) else chosen
 
     signed_in = links.signed_in_share(site.facts)
-    signed_out, seen_early = (
-        1 - (signed_in or 0),
-        calibration.signed_out if told or options.sees_requests else None,
-    )
+    signed_out = 1 - (signed_in or 0)
+    seen_early = calibration.seen_early if told or options.sees_requests else None
     fetch_early = signed_out * told if seen_early is None else seen_early
-    if_told = None if told else next(iter(held_out.choices(chosen, signed_out)[2:]), None)
+    is_held_back = not told and fetch_early < _NEARLY_ALL * signed_out
+    if_told = next(iter(held_out.choices(chosen, signed_out)[2:]), None) if is_held_back else None
     followers = latest.select(follows.filter(_IS_CLICK).mean()).item()
     figures = replace(
         figures,

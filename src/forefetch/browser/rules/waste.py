@@ -71,12 +71,13 @@ def _with_chances(rows: pl.DataFrame, views: pl.DataFrame) -> pl.DataFrame:
 
 def with_waste(device: Device, rows: pl.DataFrame, tiers: set[str]) -> Device:
     """The device with the waste that its prefetches, `with_exposure`, show for these `tiers`."""
-    moderate = _cells(rows.filter("common", _TIER == "moderate", "moderate" in tiers))
+    measured = rows.filter(_TIER.is_in(list(tiers)))
+    moderate = _cells(measured.filter("common", tier="moderate"))
     if "moderate" in tiers:  # it has all the hovers that no other link has, even if its own had no click
         early = rows.filter("common", _TIER != "press")
         others = _cells(early.filter((_TIER != "moderate") | (pl.col("band") != _UNRULED))).sum(axis=0)
         moderate[_UNRULED, 1:] = [early.select((_WEIGHT * _USED).dot("skimmed")).item(), 0, 0] - others[1:]
-    eager = _cells(_as_new(rows.filter(_TIER == "eager", "eager" in tiers)))
+    eager = _cells(_as_new(measured.filter(tier="eager")))
     spread = _spread([moderate, eager]) if tiers & {"moderate", "eager"} else device.spread
 
     def waste(cells: Floats, assumed: float) -> float:
