@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--nights", type=int)
     parser.add_argument("--visits", type=int, help="in a day")
     parser.add_argument("--sample", type=int, help="the visits from which the truth is taken")
-    parser.add_argument("--seed", type=int)
+    parser.add_argument("--seed", type=int, default=5, help="the tuning was designed on seeds 1 to 4")
     parser.add_argument("--max-extra", help="as for export")
     parser.add_argument(
         "--forger", nargs="?", const="gain", choices=("gain", "waste"), help="what is forged, from day 1 on"

@@ -45,13 +45,15 @@ def usual_most(values: pl.Expr, share: float) -> pl.Expr:
 
 
 def without_floods(rows: pl.DataFrame, factor: int = 2) -> pl.DataFrame:
-    """The rows, thinned out where one `group` has over `factor` times as many as several others."""
-    sizes = rows["group"].value_counts(name="rows")
-    if sizes.height < FEWEST_GROUPS:
+    """The rows, thinned out where a `group` has `factor` times as many on one device as several others do."""
+    sizes = rows.group_by("phone", "group").len()
+    most = pl.when(pl.len() >= FEWEST_GROUPS).then(factor * usual_most(pl.col("len"), 0.02)).over("phone")
+    floods = sizes.select("phone", "group", step=(pl.col("len") / most).ceil()).filter(pl.col("step") > 1)
+    if floods.is_empty():
         return rows
-    most = factor * sizes.select(usual_most(pl.col("rows"), 0.02)).item()
-    step = (pl.len() / most).ceil().cast(pl.Int64)
-    return rows.filter((pl.int_range(pl.len()) % step == 0).over("group"))
+    rows = rows.join(floods, on=["phone", "group"], how="left", maintain_order="left")
+    nth = pl.int_range(pl.len()).over("phone", "group")
+    return rows.filter(nth % pl.col("step").fill_null(1) == 0).drop("step")
 
 
 def linear_count(occupied: pl.Expr, places: int) -> pl.Expr:

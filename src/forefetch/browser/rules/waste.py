@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from forefetch.browser.rules.hovering import Device, Floats, Spread
+from forefetch.mining.address_sketch import usual_most
 from forefetch.mining.clicks import ClickCounts
 from forefetch.mining.page_views import Timing, shown_pages
 
@@ -24,6 +25,7 @@ _OVERDISPERSION = 3  # the uses vary too, and one visitor's hovers are alike
 _CHANCE = 1.5  # standard errors
 _BRIEF_SKIMS = 1.25  # at least a fifth of the passing hovers end within 200 ms
 _WEIGHT, _USED, _TIER = pl.col("weight"), pl.col("used"), pl.col("tier")
+_IS_RULED = pl.col("band") != _UNRULED
 
 
 def with_exposure(
@@ -75,9 +77,9 @@ def with_waste(device: Device, rows: pl.DataFrame, tiers: set[str]) -> Device:
     moderate = _cells(measured.filter("common", tier="moderate"))
     if "moderate" in tiers:  # it has all the hovers that no other link has, even if its own had no click
         early = rows.filter("common", _TIER != "press")
-        others = _cells(early.filter((_TIER != "moderate") | (pl.col("band") != _UNRULED))).sum(axis=0)
+        others = _cells(early.filter((_TIER != "moderate") | _IS_RULED)).sum(axis=0)
         moderate[_UNRULED, 1:] = [early.select((_WEIGHT * _USED).dot("skimmed")).item(), 0, 0] - others[1:]
-    eager = _cells(_as_new(measured.filter(tier="eager")))
+    eager = _cells(_as_new(_without_leverage(measured.filter(tier="eager"))))
     spread = _spread([moderate, eager]) if tiers & {"moderate", "eager"} else device.spread
 
     def waste(cells: Floats, assumed: float) -> float:
@@ -101,10 +103,24 @@ def _against_the_replay(rows: pl.DataFrame) -> float:
     """
     amounts = (_USED, ~_USED, pl.col("clicked"), 1 - pl.col("timely"))
     sums = (_WEIGHT.dot(amount).alias(str(place)) for place, amount in enumerate(amounts))
-    used, unused, clicked, in_vain = _as_new(rows.filter("viewed", tier="immediate")).select(sums).row(0)
+    used, unused, clicked, in_vain = (
+        _as_new(rows.filter("viewed", _IS_RULED, tier="immediate")).select(sums).row(0)
+    )
     excess = np.log(toward(1, unused, in_vain) * toward(1, clicked, used))
     chance = by_chance(max(used, clicked))
     return float(np.exp(excess - np.clip(excess, -chance, chance)))
+
+
+def _without_leverage(rows: pl.DataFrame) -> pl.DataFrame:
+    """A use of a rare link stands for many hovers, so no group's uses stand for more than several others'."""
+    usual = Spread()
+    hovers = pl.col("rest") + usual.popular * pl.col("popular") + usual.even * pl.col("even")
+    groups = rows.filter(_USED).group_by("group").agg(own=_WEIGHT.dot(hovers))
+    kept = groups.select(
+        "group", kept=(usual_most(pl.col("own"), 0.1) / pl.col("own")).clip(0, 1).fill_nan(1)
+    )
+    rows = rows.drop("kept").join(kept, on="group", how="left", maintain_order="left")
+    return rows.with_columns(_WEIGHT * pl.col("kept").fill_null(1))
 
 
 def _as_new(rows: pl.DataFrame) -> pl.DataFrame:
