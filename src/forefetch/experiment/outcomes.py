@@ -22,7 +22,7 @@ from forefetch.traffic.urls import path_of
 _NTH = pl.int_range(pl.len()).over("visitor").alias("nth")
 
 
-class Outcomes(NamedTuple):
+class PrefetchOutcomes(NamedTuple):
     rows: pl.DataFrame
     """A row for each prefetch: who made it and when, its tier and path, and what its use saved."""
     use: PrefetchUse
@@ -31,7 +31,7 @@ class Outcomes(NamedTuple):
     shared_addresses: bool
 
 
-def outcomes(collector: PrefetchCollector) -> Outcomes | None:
+def outcomes(collector: PrefetchCollector) -> PrefetchOutcomes | None:
     """Match the prefetches with their uses, as training does; None if no person's prefetch names a tier."""
     if (table := collector.table()) is None:
         return None
@@ -57,7 +57,7 @@ def outcomes(collector: PrefetchCollector) -> Outcomes | None:
         saved_ms=1000 * (wait - pl.col("ttfb")),
     )
     rows = rows.join(_as_logged(table), on=["visitor", "nth"], how="left")
-    return Outcomes(rows, traffic.prefetch_use, int(floods["len"].sum()), profile.shared_addresses)
+    return PrefetchOutcomes(rows, traffic.prefetch_use, int(floods["len"].sum()), profile.shared_addresses)
 
 
 def _profile(table: pl.DataFrame) -> SiteProfile:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from forefetch.browser.rules.candidates import LOWEST_PROBABILITY
-from forefetch.browser.rules.hovering import POINTER, TOUCH, Deployed, Device, Trigger
+from forefetch.browser.rules.hovering import POINTER, TOUCH, Deployed, Device, Eagerness
 from forefetch.browser.rules.waste import by_chance, toward, with_exposure, with_waste
 from forefetch.http.browsers import TIERS
 from forefetch.mining.address_sketch import FEWEST_GROUPS, about, at_least, usual_most, without_floods
@@ -148,7 +148,7 @@ def _fitted(device: Device, rows: pl.DataFrame, basis: list[Basis]) -> Device:
     return with_waste(device._replace(**triggers, round_trip=round_trip, deployed=deployed), rows, seen)
 
 
-def _timed(trigger: Trigger, rows: pl.DataFrame, round_trip: float) -> Trigger:
+def _timed(trigger: Eagerness, rows: pl.DataFrame, round_trip: float) -> Eagerness:
     """The trigger with the hover, and then the lead, at which it saves what was reported."""
     reports = rows.drop_nulls("saved").select(whole_wait(round_trip), _VOTE, "saved").cast(pl.Float64)
     wait, weight, share = reports.to_numpy().T

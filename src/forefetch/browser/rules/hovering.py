@@ -25,7 +25,7 @@ UNLOGGED_FOLLOWERS = 0.75  # about the share of today's page views that are Chro
 _HOVER_FACTORS = np.exp([HOVER_SPREAD * NormalDist().inv_cdf((n + 0.5) / 100) for n in range(100)])
 
 
-class Trigger(NamedTuple):
+class Eagerness(NamedTuple):
     """When a tier fetches on one kind of device, and so what it saves and wastes."""
 
     delay: float  # the hover that it waits for
@@ -42,11 +42,11 @@ class Trigger(NamedTuple):
         return np.asarray(pointed + self.lead * (wait - pointed if self.lead > 0 else pointed))
 
 
-def _after_hover(delay: float) -> Trigger:
-    return Trigger(delay, SKIMS * (1 - NormalDist().cdf(np.log(delay / SKIM_SECONDS) / SKIM_SPREAD)))
+def _after_hover(delay: float) -> Eagerness:
+    return Eagerness(delay, SKIMS * (1 - NormalDist().cdf(np.log(delay / SKIM_SECONDS) / SKIM_SPREAD)))
 
 
-PRESS = Trigger(np.inf, 0)
+PRESS = Eagerness(np.inf, 0)
 
 
 class Spread(NamedTuple):
@@ -69,14 +69,14 @@ class Deployed(NamedTuple):
 
 class Device(NamedTuple):
     name: Literal["pointer", "touch"]
-    moderate: Trigger
-    eager: Trigger
-    immediate: Trigger = Trigger(np.inf, 1, lead=1)  # its waste is a multiple of what a replay shows
-    press: Trigger = PRESS
+    moderate: Eagerness
+    eager: Eagerness
+    immediate: Eagerness = Eagerness(np.inf, 1, lead=1)  # its waste is a multiple of what a replay shows
+    press: Eagerness = PRESS
     round_trip: float = ROUND_TRIP_SECONDS
     spread: Spread = Spread()
     deployed: Deployed | None = None
 
 
 POINTER = Device("pointer", _after_hover(0.2), _after_hover(0.01))
-TOUCH = Device("touch", Trigger(np.inf, 0.05, 0.02), Trigger(np.inf, 15, 0.5))  # by what is in view
+TOUCH = Device("touch", Eagerness(np.inf, 0.05, 0.02), Eagerness(np.inf, 15, 0.5))  # by what is in view
