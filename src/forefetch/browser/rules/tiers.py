@@ -8,9 +8,11 @@ fifth of all page views, scores them. It can only take rules away, where they ov
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from forefetch.browser.rules import assumptions, candidates, hovering
 from forefetch.browser.rules.calibration import Calibration
@@ -122,9 +124,21 @@ class _Chooser:
     options: RuleOptions
 
     def select(self, budget: float, at_once: bool = True) -> Selections:
-        """A host that cannot tell devices apart gives phones the pointer's rules, so none is eager."""
+        chosen = {}
+        for device, (kind, within_cap) in self._within_cap.items():
+            allowed = within_cap.copy()
+            allowed[1:] &= at_once
+            chosen[device] = self.tuning.select(kind, budget, allowed, self.held_out.replays[kind.name])
+        return chosen
+
+    @cached_property
+    def _within_cap(self) -> dict[Device, tuple[Device, NDArray[np.bool_]]]:
+        """For each device, the kind whose rules it gets, and the selections that it may have at any budget.
+
+        A host that cannot tell devices apart gives phones the pointer's rules, so none is eager.
+        """
         sees_devices, cap = self.options.sees_devices, self.options.max_extra
-        chosen, pointer = {}, self.devices[0]
+        limits, pointer = {}, self.devices[0]
         for device in self.devices:
             kind, latest = device if sees_devices else pointer, self.held_out.replays[device.name]
             allowed = self.final.added(kind) <= cap * self.final.shown + 1e-9
@@ -134,10 +148,9 @@ class _Chooser:
             if kind.deployed:
                 bold = self.final.added(_at_its_worst(kind))[:, -1]
                 allowed[:, -1] &= bold <= _UNDER_THE_CAP * cap * self.final.shown
-            allowed[1:] &= at_once
             allowed[:, 1:] &= sees_devices and device is pointer  # a phone would fetch all that is in view
-            chosen[device] = self.tuning.select(kind, budget, allowed, self.held_out.replays[kind.name])
-        return chosen
+            limits[device] = kind, allowed
+        return limits
 
 
 def _at_its_worst(device: Device) -> Device:
