@@ -14,6 +14,7 @@ from benchmarks.simulated.people import POPULATIONS
 from forefetch.browser.published import HOVER_PATH
 from forefetch.browser.rules.documents import publish
 from forefetch.mining import clicks, prefetch_rows
+from forefetch.mining.address_sketch import without_floods
 from forefetch.traffic.clients.forwarded import address_keys
 from tests.sites import BROWSER, PHONE, crawled, plan_of, request, table, visits
 from tests.support import run_cli
@@ -238,3 +239,9 @@ def test_three_nights_bring_the_estimate_to_the_truth_and_keep_the_cap():
     assert (estimate.saved_ms, estimate.extra_requests) == pytest.approx(last.ours[:2], rel=0.15)
     assert last.ours.saved_ms > last.plain.saved_ms
     assert max(night.beyond_plain.max() for night in nights) <= 0.3
+
+
+def test_a_flood_is_thinned_on_a_device_that_few_visitors_have():
+    groups = [*range(200), *[7] * 5000]
+    views = pl.DataFrame({"group": groups, "phone": [n >= 200 for n in range(len(groups))]})
+    assert without_floods(views).height <= 202

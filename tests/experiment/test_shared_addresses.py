@@ -144,3 +144,18 @@ def test_one_flood_on_a_small_site_is_no_proxy():
     result = forefetch.measure(frame(browsers(40, lambda n, lot: address(n)) + flood))
     assert not result.shared_addresses
     assert result.more_views
+
+
+@pytest.mark.parametrize(
+    ("peer", "sent", "bypassing"),
+    [
+        ("203.0.113.5", "{}", {"client": "127.0.0.1"}),
+        ("10.0.0.2", "{}, 192.0.2.{}, 10.0.0.1", {"forwarded_for": "198.51.100.7, 10.0.0.1"}),
+    ],
+)
+def test_one_beacon_that_bypasses_a_proxy_does_not_hide_it(peer, sent, bypassing):
+    rows = [
+        row | {"client": peer, "forwarded_for": sent.format(row["client"], n % 12)}
+        for n, row in enumerate(GAINING)
+    ]
+    assert forefetch.measure(frame([*rows, GAINING[0] | {"client": peer} | bypassing])).verdict == "faster"

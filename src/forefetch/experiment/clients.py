@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from forefetch.experiment.limits import FEWEST_ADDRESSES
 from forefetch.traffic.clients.forwarded import forwarded_hops, network_of, real_client
 from forefetch.traffic.clients.shared_addresses import is_cloudflare
 
@@ -22,17 +23,17 @@ class Clients:
     def learn(self, ours: pl.DataFrame) -> None:
         """Look for a proxy in beacons and tagged prefetches. Other lines may be in an older log format.
 
-        Anyone can send the header, so it counts only while most of the peers that were seen last send it.
+        Anyone can send the header, so it does not count while most peers, and ten or more, send none.
         """
         peers = pl.concat([self._peers, ours.select(self._peers.columns)])
         self._peers = peers = peers.unique("client", keep="last", maintain_order=True).tail(_MOST_PEERS)
         direct = peers.filter(_HEADER.is_null())["client"]
-        if peers["forwarded_for"].count() <= (~is_cloudflare(direct)).sum():
+        if (~is_cloudflare(direct)).sum() >= max(peers["forwarded_for"].count(), FEWEST_ADDRESSES):
             self._hops = 0
         elif ours["forwarded_for"].count():
-            # A client can only make the list longer, so each last address votes with its shortest.
+            # A client can only make the list longer, so each last public address votes with its shortest.
             lists = ours.drop_nulls("forwarded_for").sort(_HEADER.str.count_matches(","))
-            votes = lists.filter(_HEADER.str.extract(r"([^\s,]*)\s*$").is_first_distinct())
+            votes = lists.filter(real_client(lists, 1).is_first_distinct())
             hops = forwarded_hops(votes.with_columns(client=_HEADER))
             self._hops = min(hops, self._hops or hops)
 

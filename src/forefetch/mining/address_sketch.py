@@ -47,7 +47,9 @@ def usual_most(values: pl.Expr, share: float) -> pl.Expr:
 def without_floods(rows: pl.DataFrame, factor: int = 2) -> pl.DataFrame:
     """The rows, thinned out where a `group` has `factor` times as many on one device as several others do."""
     sizes = rows.group_by("phone", "group").len()
-    most = pl.when(pl.len() >= FEWEST_GROUPS).then(factor * usual_most(pl.col("len"), 0.02)).over("phone")
+    # A device with few visitors takes the limit of all.
+    limit = pl.when(pl.col("group").n_unique() >= FEWEST_GROUPS).then(usual_most(pl.col("len"), 0.02))
+    most = factor * limit.over("phone").fill_null(limit)
     floods = sizes.select("phone", "group", step=(pl.col("len") / most).ceil()).filter(pl.col("step") > 1)
     if floods.is_empty():
         return rows
